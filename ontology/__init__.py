@@ -1,0 +1,1 @@
+"""Pure types and rules that every other layer shares. Nothing here has an effect."""

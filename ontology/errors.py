@@ -1,0 +1,39 @@
+"""Errors whose message is written for the person who will read it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+
+class LongshiftError(Exception):
+    """Trying again will not help. In an activity, it ends the run with this message."""
+
+
+class BadInput(LongshiftError):
+    """The caller asked for something invalid, and nothing was changed."""
+
+
+def choices(word: str, known: Iterable[str]) -> str:
+    """The fix for a name that is not among the known ones."""
+    names = sorted(known)
+    if close := get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Use one of: {', '.join(names)}." if names else "None is defined."
+
+
+def json_path(location: Iterable[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+
+
+def problems_in(error: ValidationError) -> list[str]:
+    """One line per invalid value, each starting with its path."""
+    lines = []
+    for item in error.errors(include_url=False):
+        message = item["msg"].removeprefix("Value error, ")
+        if item["type"] == "extra_forbidden":
+            message = "unknown key"
+        elif item["type"] == "model_type":
+            message = "Input should be an object"
+        lines.append(f"{json_path(item['loc']) or '(top level)'}: {message}")
+    return lines

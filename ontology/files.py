@@ -1,0 +1,48 @@
+"""A workspace at one moment, as plain data."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from .runs import FileChange
+
+MOUNT = "/workspace"  # Where commands see the workspace.
+
+
+class Entry(NamedTuple):
+    kind: Literal["file", "link", "folder", "unreadable"]
+    content: str = ""  # A file's SHA-256, or a link's target.
+    mode: int = 0
+    size: int = 0
+    blank: bool = False
+    stamp: str = ""  # While a file's stamp stays the same, it need not be read again.
+
+    @property
+    def identity(self) -> tuple[str, str, int]:
+        return self.kind, self.content, self.mode
+
+
+Manifest = Mapping[str, Entry]
+
+
+def printable(path: str) -> str:
+    """A file name may hold bytes that are not UTF-8, which no log or prompt can carry."""
+    return path.encode(errors="backslashreplace").decode()
+
+
+def changed_paths(before: Manifest, after: Manifest) -> list[str]:
+    """Files and links that were added, deleted, or given other content."""
+
+    def content(manifest: Manifest, path: str) -> tuple[str, str] | None:
+        entry = manifest.get(path)
+        return (entry.kind, entry.content) if entry and entry.kind in ("file", "link") else None
+
+    return sorted(p for p in before.keys() | after.keys() if content(before, p) != content(after, p))
+
+
+def describe_changes(before: Manifest, after: Manifest) -> list[FileChange]:
+    return [
+        FileChange(path=printable(path), change="changed" if path in before else "added", size=after[path].size)
+        if path in after
+        else FileChange(path=printable(path), change="deleted")
+        for path in changed_paths(before, after)
+    ]

@@ -1,0 +1,164 @@
+"""A run as its users start it and read it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from .base import Frozen, Public
+
+MAX_MESSAGE_BYTES = 1_000_000
+
+
+class RunStatus(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    WAITING = "Waiting"
+    PAUSED = "Paused"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    CANCELLED = "Cancelled"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED)
+
+
+class StepStatus(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    COMPLETED = "Completed"
+    FAILED = "Failed"
+    SKIPPED = "Skipped"
+
+
+class Absence(StrEnum):
+    """Why a step left nothing that its consumer reads."""
+
+    NONE = "None"
+    NO_TOOL_CALLS = "NoToolCalls"
+    TOOL_CALLS_NO_WRITES = "ToolCallsNoWrites"
+    WROTE_OUTSIDE_WATCHED_PATHS = "WroteOutsideWatchedPaths"
+    WRITES_FAIL_CONTENT_CHECK = "WritesFailContentCheck"
+    NO_OWNING_PROCESS = "NoOwningProcess"  # Reserved: nothing is classified as this.
+
+
+class Usage(Frozen):
+    """Input tokens include those read from or written to a prompt cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cost_usd: float = 0
+    requests: int = 0
+    estimated_requests: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
+
+
+class RunUsage(Usage, Public):
+    """A run's total, in the casing of the run's JSON."""
+
+
+class Overrides(Public):
+    """Changes to a template for one run."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model_id: str | None = None
+    preferred_instance: str | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    context_window: Annotated[int, Field(ge=1024)] | None = None
+    reasoning_effort: str | None = None
+    subagent_instance: str | None = None
+    verifier_instance: str | None = None
+
+
+class RunRequest(Public):
+    """The input of the BuildRun workflow."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    template: str | dict[str, Any]
+    message: str
+    workspace: str | None = None
+    project: str | None = None
+    overrides: Overrides = Field(default_factory=Overrides)
+    source_agent: Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")] = "temporal"
+    host: str | None = None  # The machine that has `workspace`, where there are several.
+
+    @field_validator("message")
+    @classmethod
+    def _usable_message(cls, message: str) -> str:
+        if not message.strip():
+            raise ValueError("is empty. Say what the team should do.")
+        if len(message.encode()) > MAX_MESSAGE_BYTES:
+            raise ValueError(f"is over {MAX_MESSAGE_BYTES:,} bytes. Put long material in a workspace file.")
+        return message
+
+    @field_validator("project")
+    @classmethod
+    def _usable_project(cls, name: str | None) -> str | None:
+        if name is not None and not (name.strip() and name.isprintable() and len(name) <= 100):
+            raise ValueError("must be 1 to 100 printable characters.")
+        return name
+
+
+class RunResult(Public):
+    """The result of the BuildRun workflow."""
+
+    id: str
+    status: RunStatus
+    result: str | None = None
+    error: str | None = None
+    review_notes: str | None = None
+
+
+class RunProgress(Public):
+    """The answer to the `status` query."""
+
+    id: str
+    status: RunStatus
+    current_step: int
+    total_steps: int
+
+
+class FileChange(Public):
+    path: str
+    change: Literal["added", "changed", "deleted"]
+    size: int = 0
+
+
+class Step(Public):
+    """One attempt by one agent."""
+
+    thread_id: str
+    agent_id: str
+    step_number: int
+    attempt: int
+    plan_step_number: int | None = None
+    status: StepStatus
+    verification_status: Literal["passed", "failed", "inconclusive"] | None = None
+    absence: Absence
+    error: str | None = None
+    started_at: datetime
+    finished_at: datetime | None = None
+
+
+class Run(RunResult):
+    title: str
+    template: str | None
+    project: str | None
+    workspace: str | None
+    sandbox: str | None
+    source_agent: str
+    current_step: int
+    total_steps: int
+    usage: RunUsage
+    steps: list[Step]
+    files: list[FileChange]
+    created_at: datetime
+    finished_at: datetime | None
