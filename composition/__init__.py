@@ -1,0 +1,1 @@
+"""Templates: their schema, how they are read, and how they resolve into teams."""

@@ -1,0 +1,103 @@
+"""The library that templates draw on: roles, recipes, the model policy and tool profiles."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from ..ontology.base import Frozen
+from ..ontology.errors import BadInput, choices, problems_in
+from . import jsonc
+from .schema import CircuitBreakerConfig, Topology
+
+SHIPPED = Path(__file__).with_name("library")
+
+ToolGroups = Mapping[str, str | None]  # Each tool that can be routed, with its server group if it has one.
+
+
+class _Entry(Frozen):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Role(_Entry):
+    name: str
+    role: str
+    kind: Literal["content", "code", "test", "review", "research", "lead"]
+    description: str
+    system_prompt: str
+    tools: list[str]
+    profiles: list[str] = Field(default_factory=list)
+    mcp_servers: list[str] | None = None
+    requires_evidence: bool | None = None
+    agent_type: str | None = None
+    model_slot: str
+
+
+class Recipe(_Entry):
+    topology: Topology
+    edges: Literal["none", "chain", "star", "ring"]
+    circuit_breaker: CircuitBreakerConfig
+
+
+class ModelChoice(_Entry):
+    model_id: str | None = None
+    instance: str | None = None
+    max_tokens: int | None = None
+
+
+class Profile(_Entry):
+    tools: list[str]
+
+
+@dataclass(frozen=True)
+class Library:
+    tool_groups: ToolGroups
+    roles: Mapping[str, Role]
+    recipes: Mapping[str, Recipe]
+    model_policy: Mapping[str, ModelChoice]
+    profiles: Mapping[str, Profile]
+
+    @classmethod
+    def load(cls, tool_groups: ToolGroups, own_folder: Path | None = None) -> "Library":
+        """The shipped library, with the entries in `own_folder` on top. Refuses an inconsistent one."""
+        folders = [SHIPPED, *filter(None, [own_folder])]
+        library = cls(
+            tool_groups,
+            roles=_read(folders, "roles.json", dict[str, Role]),
+            recipes=_read(folders, "recipes.json", dict[str, Recipe]),
+            model_policy=_read(folders, "model-policy.json", dict[str, ModelChoice]),
+            profiles=_read(folders, "tool-profiles.json", dict[str, Profile]),
+        )
+        if problems := list(library.inconsistencies()):
+            raise BadInput("\n  ".join([f"The library in {folders[-1]} is inconsistent:", *problems]))
+        return library
+
+    def inconsistencies(self) -> Iterator[str]:
+        for file, entries in (("tool-profiles.json", self.profiles), ("roles.json", self.roles)):
+            for name, entry in entries.items():
+                for tool in entry.tools:
+                    if tool not in self.tool_groups:
+                        yield f"{file}: {name}.tools: no tool {tool!r}. {choices(tool, self.tool_groups)}"
+        for name, role in self.roles.items():
+            if role.model_slot not in self.model_policy:
+                yield f"roles.json: {name}.model_slot: model-policy.json has no {role.model_slot!r}. Add it."
+            for profile in role.profiles:
+                if profile not in self.profiles:
+                    yield f"roles.json: {name}.profiles: no {profile!r}. {choices(profile, self.profiles)}"
+                elif lacking := [tool for tool in self.profiles[profile].tools if tool not in role.tools]:
+                    yield f"roles.json: {name}.tools: add {', '.join(lacking)} to cover profile {profile!r}."
+
+
+E = TypeVar("E", bound=_Entry)
+
+
+def _read(folders: list[Path], name: str, shape: type[dict[str, E]]) -> dict[str, E]:
+    entries: dict[str, E] = {}
+    for file in (folder / name for folder in folders if (folder / name).exists()):
+        try:
+            entries |= TypeAdapter(shape).validate_python(jsonc.read(file))
+        except ValidationError as error:
+            raise BadInput(f"{file}: {'; '.join(problems_in(error))}") from None
+    return entries

@@ -1,0 +1,237 @@
+"""The template schema. The outer object is camelCase; everything inside `team` is snake_case."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
+
+from .containers import (
+    DEFAULT_IMAGE,
+    AgentContainerSettings,
+    NetworkPolicy,
+    ResourceLimits,
+    SharedWorkspaceConfig,
+    VolumeMount,
+)
+from .fields import (
+    UNSUPPORTED,
+    Block,
+    CamelBlock,
+    Output,
+    Positive,
+    Seconds,
+    Temperature,
+    Unsupported,
+    any_case,
+    omitted_when,
+)
+
+MAX_NODES = 500
+
+Topology = Annotated[
+    Literal["single", "sequential", "hierarchical", "roundtable", "dynamic-parallel"],
+    any_case("single", "sequential", "hierarchical", "roundtable", "dynamic-parallel"),
+]
+ToolRequests = Annotated[Literal["deny", "grant", "ask"], any_case("deny", "grant", "ask")]
+
+
+def _repeats(threshold: int) -> int:
+    if threshold == 1:
+        raise ValueError("1 would stop every agent at its first call. Use 2 or more, or 0 for no check.")
+    return threshold
+
+
+class TeamGlobalConfig(Block):
+    model: str = ""
+    """The model of every node that names none. Empty means the slot's model."""
+    temperature: Temperature = 0.7
+    max_tokens: Positive = 4096
+    """The longest reply, reasoning included."""
+    context_window: Annotated[Positive, Field(ge=1024)] = 16384
+    """Tokens that a conversation may grow to before it is compacted."""
+    reasoning_effort: str | None = None
+    """low, medium, high or xhigh turns a model's reasoning on. Anything else leaves it off."""
+    discussion_rounds: Annotated[Positive, UNSUPPORTED] = 2
+
+
+class ReflectionConfig(Block):
+    enabled: Annotated[bool, UNSUPPORTED] = False
+    criteria: list[str] = Field(default_factory=lambda: ["completeness", "clarity"])
+    max_refinements: Annotated[int, Field(ge=0, le=3)] = 1
+    use_separate_model: bool = False
+    critic_model_id: str | None = None
+    critic_preferred_instance: str | None = None
+    min_output_length_for_reflection: Annotated[int, Field(ge=0)] = 200
+
+
+class TeamNode(Block):
+    """One agent."""
+
+    id: str = ""
+    name: str = ""
+    role: str = ""
+    """A job title, told to an agent that has no system prompt."""
+    system_prompt: str = ""
+    tools: list[str] = Field(default_factory=list)
+    """The tools that the agent may call."""
+    profiles: list[str] | None = None
+    """Named sets of tools, added to `tools`."""
+    exclude_tools: list[str] | None = None
+    """Tools removed after profiles are expanded."""
+    requires_evidence: Annotated[bool | None, UNSUPPORTED] = None
+    role_id: str | None = None
+    """A role from the library, which fills every field left empty."""
+    mcp_servers: list[str] | None = None
+    """The tool groups that the agent may use. Derived from its tools when null."""
+    description: str = ""
+    is_supervisor: Annotated[bool, UNSUPPORTED] = False
+    model_id: str | None = None
+    preferred_instance: str | None = None
+    """The slot that serves this agent."""
+    temperature: Temperature | None = None
+    max_tokens: Positive | None = None
+    knowledge_filter: Annotated[str | None, UNSUPPORTED] = None
+    knowledge_filters: Annotated[list[str] | None, UNSUPPORTED] = None
+    max_turns: Positive | None = None
+    """Model turns per attempt."""
+    reflection: ReflectionConfig | None = None
+    agent_type: Annotated[str | None, UNSUPPORTED] = None
+    required_output: list[Output] | None = None
+    """What must be in the workspace when the agent is done: `file`, `dir/` or `dir/ >= N`."""
+    owes_requested_files: bool = omitted_when(False)
+    """Also owe the files that the run's message asks for by name or, if it names none, any file."""
+    container_settings: Annotated[AgentContainerSettings | None, UNSUPPORTED] = omitted_when(None)
+
+
+class TeamEdge(Block):
+    source: str = Field(default="", alias="from")
+    to: str = ""
+
+
+class SubagentDefaults(Block):
+    model_id: str | None = None
+    tools: list[str] = Field(
+        default_factory=lambda: [
+            "read_file",
+            "write_file",
+            "edit_file",
+            "list_files",
+            "web_search",
+            "web_fetch",
+            "write_knowledge",
+            "search_knowledge",
+        ]
+    )
+    max_tokens: Positive | None = None
+    max_turns: Positive = 15
+    preferred_instance: str | None = None
+    mcp_servers: list[str] | None = None
+
+
+class ThinkingModelOverrides(Block):
+    """Wider ceilings for a team whose model the capability table lists as a reasoning model."""
+
+    max_turns_per_agent: Positive = 35
+    step_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 0
+    session_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 1800
+
+
+class CircuitBreakerConfig(Block):
+    retired_keys: ClassVar[tuple[str, ...]] = (
+        "per_tool_limits",
+        "max_tool_calls_per_session",
+        "max_turns_per_step",
+        "max_tool_calls_per_step",
+        "max_session_tokens",
+    )
+
+    max_turns_per_agent: Positive = 10
+    """Model turns per attempt, for nodes without `max_turns`."""
+    step_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 1800
+    session_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 600
+    infinite_loop_threshold: Annotated[int, Field(ge=0), AfterValidator(_repeats)] = 3
+    """Stop an agent that repeats the same calls, with the same results, this many times. 0 never does."""
+    max_replans_per_session: Annotated[int, Field(ge=0), UNSUPPORTED] = 2
+    thinking_model_overrides: ThinkingModelOverrides | None = Field(default_factory=ThinkingModelOverrides)
+
+
+class DeclaredStep(Block):
+    agent_id: str = ""
+    description: str = ""
+
+
+class VerificationConfig(Block):
+    enabled: bool = True
+    verifier_preferred_instance: str | None = None
+    trajectory_judge_preferred_instance: str | None = None
+
+
+class Budget(Block):
+    tokens: Positive | None = None
+    usd: Annotated[float, Field(gt=0)] | None = None
+
+
+class TeamConfig(Block):
+    other_spellings: ClassVar[dict[str, str]] = {"mount_engine_source": "mount_aetherium_source"}
+
+    name: str = ""
+    description: str = ""
+    version: str = "1.0.0"
+    config: TeamGlobalConfig = Field(default_factory=TeamGlobalConfig)
+    nodes: list[TeamNode] = Field(default_factory=list, max_length=MAX_NODES)
+    edges: list[TeamEdge] = Field(default_factory=list)
+    topology: Topology = "hierarchical"
+    """How the agents work together. `sequential` runs the nodes in the order listed."""
+    recipe: Topology | None = None
+    """A preset that sets the topology and fills `edges` and `circuit_breaker` when they are empty."""
+    base_image: str = DEFAULT_IMAGE
+    """The Docker image that commands run in."""
+    persistent_container: Annotated[bool, UNSUPPORTED] = False
+    default_resources: ResourceLimits = Field(default_factory=ResourceLimits)
+    exposed_ports: Annotated[dict[str, str] | None, UNSUPPORTED] = None
+    container_ports: Annotated[list[str] | None, UNSUPPORTED] = None
+    circuit_breaker: CircuitBreakerConfig | None = None
+    knowledge_packs: Annotated[list[str] | None, UNSUPPORTED] = None
+    auto_detect_knowledge: Annotated[bool, UNSUPPORTED] = False
+    mount_aetherium_source: Annotated[bool, UNSUPPORTED] = False
+    container_init_commands: list[str] | None = Field(default=None, max_length=200)
+    """Run once, as root, before any agent. One that fails ends the run."""
+    network_policy: NetworkPolicy = "Unrestricted"
+    allowed_domains: Annotated[list[str] | None, UNSUPPORTED] = None
+    subagent_defaults: Annotated[SubagentDefaults | None, UNSUPPORTED] = None
+    target_collections: Annotated[list[str] | None, UNSUPPORTED] = None
+    tool_requests: Annotated[ToolRequests | None, Unsupported(inert=("deny",))] = None
+    """What happens when an agent calls a tool that it does not hold."""
+    step_rounds: Annotated[int, Field(ge=1, le=20)] | None = None
+    """Attempts that an agent gets at the files it owes."""
+    verifier_instance: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
+    enforce_node_required_output: Annotated[bool, UNSUPPORTED] = False
+    plan_serial_steps: Annotated[bool, UNSUPPORTED] = False
+    plan_steps: Annotated[list[DeclaredStep] | None, UNSUPPORTED] = None
+    gpu_services: Annotated[list[str] | None, UNSUPPORTED] = None
+    template_id: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
+    image_model: Annotated[str | None, UNSUPPORTED] = None
+    starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
+    film_motion: Annotated[bool, UNSUPPORTED] = omitted_when(False)
+    finishing_phase: Annotated[int, Field(ge=0, le=2), UNSUPPORTED] = omitted_when(0)
+    project_brief: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
+    generation_notes: Annotated[list[str] | None, UNSUPPORTED] = None
+    mounted_paths: Annotated[list[VolumeMount] | None, UNSUPPORTED] = omitted_when(None)
+    shared_workspace: Annotated[SharedWorkspaceConfig | None, UNSUPPORTED] = omitted_when(None)
+    verification: Annotated[VerificationConfig | None, UNSUPPORTED] = omitted_when(None)
+    budget: Annotated[Budget | None, UNSUPPORTED] = omitted_when(None)
+
+
+class ProjectTemplate(CamelBlock):
+    """A team, and the project that it starts from."""
+
+    id: str = ""
+    name: str = ""
+    description: str = ""
+    icon: str = "bi-collection"
+    category: str = "General"
+    default_tier: Annotated[str, UNSUPPORTED] = "Staging"
+    team: TeamConfig = Field(default_factory=TeamConfig)
+    directories: Annotated[list[str], UNSUPPORTED] = Field(default_factory=list)
+    project_config_template: Annotated[str | None, UNSUPPORTED] = None
+    knowledge_folders: Annotated[list[str] | None, UNSUPPORTED] = None
+    seed_knowledge_base: Annotated[bool, UNSUPPORTED] = True
