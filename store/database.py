@@ -1,0 +1,83 @@
+"""One handle on everything that is stored."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import asyncpg
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from ..ontology.errors import BadInput, LongshiftError
+from ..settings import Settings
+from . import migrations
+from .blobs import Blobs
+from .live import LiveText
+from .log import EventLog
+from .runs import Runs
+from .sealing import Sealer
+from .transcript import Transcripts
+
+# What a database that is restarting or out of reach raises. These pass; waiting is the remedy.
+OUTAGES = (
+    ConnectionError,
+    TimeoutError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    InterfaceError,
+    OperationalError,
+)
+
+
+@dataclass(frozen=True)
+class Store:
+    engine: AsyncEngine
+    log: EventLog
+    runs: Runs
+    transcripts: Transcripts
+    live: LiveText
+    blobs: Blobs
+    sealer: Sealer
+
+
+async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
+    try:
+        return await asyncpg.connect(dsn, timeout=10, **options)
+    except OSError as error:  # A name that does not resolve is an outage too.
+        raise ConnectionError(str(error) or "timed out") from error
+
+
+async def _keep_session(_connection: object) -> None:
+    """Nothing sets session state, so a connection goes back to the pool without a round trip."""
+
+
+@asynccontextmanager
+async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
+    """Entities go through SQLModel. The log, which every turn touches, goes straight to asyncpg."""
+    url = url.replace("+asyncpg://", "://", 1)
+    try:
+        pool = await asyncpg.create_pool(url, min_size=1, max_size=10, connect=_connect, reset=_keep_session)
+    except ValueError:
+        raise BadInput("The database URL must look like postgresql://USER:PASSWORD@HOST:5432/NAME.") from None
+    except (OSError, asyncpg.PostgresError) as error:
+        address = urlsplit(url).netloc.rpartition("@")[2]
+        raise LongshiftError(f"Cannot use Postgres at {address}: {error}") from None
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=lambda: _connect(url), pool_pre_ping=True)
+    try:
+        current = None
+        with suppress(asyncpg.UndefinedTableError):
+            current = await pool.fetchval("SELECT version_num FROM longshift_version")
+        if current != migrations.REVISIONS[-1]:
+            async with engine.begin() as connection:
+                await connection.run_sync(migrations.upgrade, current)
+        log = EventLog(pool)
+        blobs = Blobs(settings.folder("blobs"))
+        yield Store(engine, log, Runs(engine, pool), Transcripts(log), LiveText(pool), blobs, Sealer(settings))
+    finally:
+        pool.terminate()
+        await engine.dispose()

@@ -1,0 +1,144 @@
+"""The append-only event log.
+
+Every append names its position, such as thread 2.1's seventh request. The first writer of a position wins and
+any later one gets the winner's events back, which is what makes activities safe to retry.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+
+import asyncpg
+
+from ..ontology import events as ev
+from ..ontology.errors import LongshiftError
+from ..ontology.runs import Usage
+from .projections import changes_rows, project
+
+_PAGE = 500
+_COLUMNS = "run_id, seq, position, part, thread_id, schema_version, processed_at, body"
+
+# The update locks the run's row, so numbers commit in order, and a refused insert takes its numbers back.
+_APPEND = f"""
+WITH run AS (
+    UPDATE build_runs
+    SET last_seq = last_seq + cardinality($5::text[]),
+        {", ".join(f"{name} = {name} + ${number}" for number, name in enumerate(Usage.model_fields, 9))}
+    WHERE id = $1 AND (finished_at IS NULL OR $8)
+    RETURNING last_seq - cardinality($5::text[]) AS base
+)
+INSERT INTO events (run_id, seq, position, part, thread_id, type, subject, schema_version, processed_at, body)
+SELECT $1, base + n, $2, n - 1, $3, type, subject, {ev.SCHEMA_VERSION}, $4, body::json
+FROM run, unnest($5::text[], $6::text[], $7::text[]) WITH ORDINALITY AS batch (type, subject, body, n)
+RETURNING seq
+"""
+
+
+class RunIsOver(LongshiftError):
+    """The run has ended or was deleted, so whatever still works for it must stop."""
+
+
+class Position(NamedTuple):
+    run: str
+    thread: str | None
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.thread}/{self.name}" if self.thread else self.name
+
+
+def _subject(event: ev.Event) -> str | None:
+    if isinstance(event, ev.ArtifactWritten):
+        return f"file:{event.path}"
+    return event.type if isinstance(event, ev.WorkspaceRecorded | ev.WorkspaceRestored | ev.StepFinished) else None
+
+
+def _logged(row: asyncpg.Record) -> ev.Logged:
+    return ev.Logged.model_construct(
+        id=f"{row['run_id']}/{row['position']}/{row['part']}",
+        run_id=row["run_id"],
+        seq=row["seq"],
+        thread_id=row["thread_id"],
+        schema_version=row["schema_version"],
+        processed_at=row["processed_at"],
+        event=ev.event_adapter().validate_json(row["body"]),
+    )
+
+
+E = TypeVar("E")
+
+
+def first(events: Sequence[ev.Event], kind: type[E]) -> E | None:
+    return next((event for event in events if isinstance(event, kind)), None)
+
+
+def only(events: Sequence[ev.Event], kind: type[E]) -> E:
+    """The event of a kind that its position is known to hold."""
+    [event] = (event for event in events if isinstance(event, kind))
+    return event
+
+
+class EventLog:
+    def __init__(self, pool: asyncpg.Pool) -> None:
+        self._pool = pool
+
+    async def append(self, at: Position, *events: ev.Event, after_end: bool = False) -> Sequence[ev.Event]:
+        """Append events as one unit, and return what the position holds afterwards."""
+        now = datetime.now(UTC)
+        usage = sum((e.model_usage for e in events if isinstance(e, ev.ModelRequestEnd)), Usage())
+        columns = [e.type for e in events], [_subject(e) for e in events], [e.model_dump_json() for e in events]
+        arguments = (at.run, at.key, at.thread, now, *columns, after_end, *(value for _, value in usage))
+        try:
+            async with self._pool.acquire() as connection:
+                if not any(map(changes_rows, events)):
+                    seq = await connection.fetchval(_APPEND, *arguments)
+                else:
+                    async with connection.transaction():
+                        if seq := await connection.fetchval(_APPEND, *arguments):
+                            for offset, event in enumerate(events):
+                                await project(connection, at.run, at.thread, seq + offset, now, event)
+        except asyncpg.UniqueViolationError:
+            seq = None
+        if seq:
+            return events
+        if recorded := await self.at(at):
+            return recorded
+        raise RunIsOver(f"Run {at.run} has ended.")
+
+    async def at(self, position: Position) -> Sequence[ev.Event]:
+        rows = await self._pool.fetch(
+            "SELECT body FROM events WHERE run_id = $1 AND position = $2 ORDER BY part", position.run, position.key
+        )
+        return [ev.event_adapter().validate_json(row["body"]) for row in rows]
+
+    async def read(self, run: str, *, after: int = 0, thread: str | None = None) -> AsyncIterator[ev.Logged]:
+        """A run's events in order, or one thread's, a page at a time."""
+        scope, more = ("AND thread_id = $3", [thread]) if thread else ("", [])
+        query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND seq > $2 {scope} ORDER BY seq LIMIT {_PAGE}"
+        while rows := await self._pool.fetch(query, run, after, *more):
+            for row in rows:
+                yield _logged(row)
+            if len(rows) < _PAGE:
+                return
+            after = rows[-1]["seq"]
+
+    async def about(self, run: str, subject: str, *, newest: int | None = None) -> list[ev.Logged]:
+        """A run's events on one subject, newest first."""
+        rows = await self._pool.fetch(
+            f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND subject = $2 ORDER BY seq DESC LIMIT $3",
+            run,
+            subject,
+            newest,
+        )
+        return [_logged(row) for row in rows]
+
+    async def last_write(self, run: str, path: str) -> ev.ArtifactWritten | None:
+        return first([item.event for item in await self.about(run, f"file:{path}", newest=1)], ev.ArtifactWritten)
+
+    async def snapshots(self) -> set[str]:
+        """Every workspace snapshot that some run refers to."""
+        rows = await self._pool.fetch(
+            "SELECT body ->> 'snapshot' AS snapshot FROM events WHERE subject = 'workspace.recorded'"
+        )
+        return {row["snapshot"] for row in rows}

@@ -1,0 +1,138 @@
+"""Reading and changing the rows of runs and projects."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+from sqlalchemy import func, text
+from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlmodel import col, delete, select, update
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from ..ontology.errors import BadInput
+from ..ontology.runs import Run, RunStatus, RunUsage, Step
+from .tables import BuildRun, BuildStep, Project
+
+_WORKSPACE_LOCK = 0x4C53_0002
+
+_SHARES_FILES = """
+    p.host = $1 AND (starts_with(p.local_path || '/', $2 || '/') OR starts_with($2 || '/', p.local_path || '/'))
+"""
+
+
+class Runs:
+    def __init__(self, engine: AsyncEngine, pool: asyncpg.Pool) -> None:
+        self._engine = engine
+        self._pool = pool
+
+    def session(self) -> AsyncSession:
+        return AsyncSession(self._engine, expire_on_commit=False)
+
+    @asynccontextmanager
+    async def deciding_on_workspaces(self) -> AsyncIterator[AsyncSession]:
+        """A transaction during which no run joins the queue of any workspace."""
+        async with self.session() as session, session.begin():
+            await session.exec(select(text(f"pg_advisory_xact_lock({_WORKSPACE_LOCK})")))
+            yield session
+
+    async def add(self, run: BuildRun) -> None:
+        async with self.session() as session, session.begin():
+            session.add(run)
+
+    async def row(self, run_id: str) -> tuple[BuildRun, Project | None] | None:
+        async with self.session() as session:
+            query = select(BuildRun, Project).outerjoin(Project).where(BuildRun.id == run_id)
+            return (await session.exec(query)).first()
+
+    async def full_id(self, start: str) -> str:
+        """The one run whose id is, or starts with, `start`."""
+        ids = []
+        if start and start.isprintable():
+            query = "SELECT id FROM build_runs WHERE starts_with(id, $1) ORDER BY length(id) LIMIT 2"
+            ids = [row["id"] for row in await self._pool.fetch(query, start)]
+        if not ids:
+            raise _no_run(start)
+        if ids[0] != start and len(ids) > 1:
+            raise BadInput(f"{start!r} matches more than one run. Give more of the id.")
+        return ids[0]
+
+    async def get(self, run_id: str) -> Run:
+        if found := await self._views(BuildRun.id == run_id, limit=1):
+            return found[0]
+        raise _no_run(run_id)
+
+    async def status(self, run_id: str) -> RunStatus:
+        if status := await self._pool.fetchval("SELECT status FROM build_runs WHERE id = $1", run_id):
+            return RunStatus(status)
+        raise _no_run(run_id)
+
+    async def newest(self, limit: int | None, project: str | None = None) -> list[Run]:
+        return await self._views(*([Project.name == project] if project else []), limit=limit)
+
+    async def _views(self, *conditions: Any, limit: int | None) -> list[Run]:
+        async with self.session() as session:
+            query = select(BuildRun, Project).outerjoin(Project).where(*conditions)
+            rows = (await session.exec(query.order_by(col(BuildRun.created_at).desc()).limit(limit))).all()
+            steps: dict[str, list[BuildStep]] = {run.id: [] for run, _ in rows}
+            theirs = select(BuildStep).where(col(BuildStep.run_id) == func.any(list(steps)))
+            for step in await session.exec(theirs.order_by(col(BuildStep.seq))):
+                steps[step.run_id].append(step)
+        return [_view(run, project, steps[run.id]) for run, project in rows]
+
+    async def open_rows(self) -> Sequence[asyncpg.Record]:
+        return await self._pool.fetch(
+            "SELECT r.id, r.created_at, r.execution, p.host FROM build_runs r"
+            " LEFT JOIN projects p ON p.id = r.project_id WHERE r.finished_at IS NULL"
+        )
+
+    async def writer_of(self, project: Project, ahead_of: int | None = None) -> str | None:
+        """The open run that is first in the queue for a project's folder, or for one in or around it."""
+        return await self._pool.fetchval(
+            "SELECT r.id FROM build_runs r JOIN projects p ON p.id = r.project_id"
+            f" WHERE r.finished_at IS NULL AND {_SHARES_FILES} AND ($3::int IS NULL OR r.queue_number < $3)"
+            " ORDER BY r.queue_number LIMIT 1",
+            *(project.host, project.local_path, ahead_of),
+        )
+
+    async def latest_snapshot(self, project: Project) -> str | None:
+        return await self._pool.fetchval(
+            "SELECT e.body ->> 'snapshot' FROM build_runs r JOIN events e ON e.run_id = r.id"
+            " WHERE r.project_id = $1 AND e.subject = 'workspace.recorded'"
+            " ORDER BY r.created_at DESC, e.seq DESC LIMIT 1",
+            project.id,
+        )
+
+    async def sealed_slot(self, run_id: str) -> str | None:
+        return await self._pool.fetchval("SELECT sealed_slot FROM build_runs WHERE id = $1", run_id)
+
+    async def replace_slot(self, run_id: str, sealed: str) -> None:
+        async with self.session() as session, session.begin():
+            still_open = (col(BuildRun.id) == run_id) & col(BuildRun.finished_at).is_(None)
+            await session.exec(update(BuildRun).where(still_open).values(sealed_slot=sealed))
+
+    async def project_named(self, name: str) -> Project | None:
+        async with self.session() as session:
+            return (await session.exec(select(Project).where(Project.name == name))).first()
+
+    async def delete(self, run_id: str) -> None:
+        async with self.session() as session, session.begin():
+            await session.exec(delete(BuildRun).where(col(BuildRun.id) == run_id))
+
+
+def _no_run(run_id: str) -> BadInput:
+    return BadInput(f"No run {run_id!r}. `longshift runs` lists them.")
+
+
+def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run:
+    return Run.model_validate(
+        run.model_dump(exclude={"template", "agents"})
+        | {
+            "template": run.template_id,
+            "project": project and project.name,
+            "workspace": project and project.local_path,
+            "usage": RunUsage.model_validate(run, from_attributes=True),
+            "steps": [Step.model_validate(step, from_attributes=True) for step in steps],
+            "files": run.files or [],
+        }
+    )

@@ -1,0 +1,123 @@
+"""The tables. `migrations/` creates them, and a test holds the two together."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+from ..ontology.errors import BadInput
+from ..ontology.runs import Absence, RunStatus, StepStatus
+
+OPEN_RUN = "finished_at IS NULL"
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _counter() -> Any:
+    return Field(default=0, sa_type=sa.BigInteger)
+
+
+def _json() -> Any:
+    # Not jsonb, which refuses NUL and reorders keys.
+    return Field(default=None, sa_type=sa.JSON(none_as_null=True))  # pyright: ignore
+
+
+class Project(SQLModel, table=True):
+    """A name for a workspace, which lives on one host."""
+
+    __tablename__ = "projects"  # pyright: ignore[reportAssignmentType]
+
+    id: int | None = Field(default=None, primary_key=True)
+    name: str = Field(max_length=100, unique=True)
+    host: str
+    local_path: str
+    managed: bool  # False for a user's own folder, which is never deleted.
+    created_at: datetime = Field(default_factory=_now)
+
+    def refuse_other_folder(self, folder: str | None) -> None:
+        if folder not in (None, self.local_path):
+            raise BadInput(f"Project {self.name!r} lives in {self.local_path}, not in {folder}.")
+
+
+class BuildRun(SQLModel, table=True):
+    __tablename__ = "build_runs"  # pyright: ignore[reportAssignmentType]
+    __table_args__ = (sa.Index("ix_build_runs_open", "queue_number", postgresql_where=sa.text(OPEN_RUN)),)
+
+    id: str = Field(primary_key=True)
+    title: str
+    source_agent: str
+    created_at: datetime = Field(default_factory=_now, index=True)
+
+    # What the starting command chose. The slot holds an API key, so it is encrypted.
+    sealed_slot: str | None = None
+    sandbox_choice: str | None = None
+
+    # Pinned when a worker admits the run.
+    execution: str | None = None
+    project_id: int | None = Field(default=None, foreign_key="projects.id", index=True)
+    queue_number: int | None = None
+    template_id: str | None = None
+    template: dict[str, Any] | None = _json()
+    agents: dict[str, Any] | None = _json()
+
+    # Projected from the log, in the transaction that appends to it.
+    last_seq: int = _counter()
+    status: str = RunStatus.PENDING
+    sandbox: str | None = None
+    current_step: int = 0
+    total_steps: int = 0
+    result: str | None = None
+    error: str | None = None
+    review_notes: str | None = None
+    files: list[dict[str, Any]] | None = _json()
+    finished_at: datetime | None = None
+    input_tokens: int = _counter()
+    output_tokens: int = _counter()
+    cache_read_input_tokens: int = _counter()
+    cache_creation_input_tokens: int = _counter()
+    cost_usd: float = 0
+    requests: int = _counter()
+    estimated_requests: int = _counter()
+
+
+class BuildStep(SQLModel, table=True):
+    """One attempt by one agent, projected from the log."""
+
+    __tablename__ = "build_steps"  # pyright: ignore[reportAssignmentType]
+
+    run_id: str = Field(primary_key=True, foreign_key="build_runs.id", ondelete="CASCADE")
+    thread_id: str = Field(primary_key=True)
+    seq: int = _counter()
+    agent_id: str
+    step_number: int
+    attempt: int
+    plan_step_number: int | None = None
+    status: str = StepStatus.RUNNING
+    verification_status: str | None = None
+    absence: str = Absence.NONE
+    error: str | None = None
+    started_at: datetime
+    finished_at: datetime | None = None
+
+
+class EventRow(SQLModel, table=True):
+    __tablename__ = "events"  # pyright: ignore[reportAssignmentType]
+    __table_args__ = (
+        sa.UniqueConstraint("run_id", "position", "part", name="uq_events_position"),
+        sa.Index("ix_events_thread", "run_id", "thread_id", "seq"),
+        sa.Index("ix_events_subject", "run_id", "subject", "seq", postgresql_where=sa.text("subject IS NOT NULL")),
+    )
+
+    run_id: str = Field(primary_key=True, foreign_key="build_runs.id", ondelete="CASCADE")
+    seq: int = Field(primary_key=True, sa_type=sa.BigInteger)
+    position: str
+    part: int
+    thread_id: str | None = None
+    type: str
+    subject: str | None = None  # Set on the few events that are looked up by what they are about.
+    schema_version: int = Field(sa_type=sa.SmallInteger)
+    processed_at: datetime
+    body: dict[str, Any] = Field(sa_type=sa.JSON)

@@ -1,0 +1,136 @@
+"""A thread's conversation, projected from its events."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import LRUCache
+
+from ..ontology import events as ev
+from ..ontology.content import text_of
+from .log import EventLog
+
+_CACHED_THREADS = 1000
+
+
+@dataclass
+class Exchange:
+    """One reply with all that answered it. Compaction keeps or drops it whole."""
+
+    seq: int
+    provider_state: dict[str, list[dict[str, Any]]]
+    text: str = ""
+    calls: list[ev.ToolUse] = field(default_factory=list)
+    results: dict[str, ev.ToolResult] = field(default_factory=dict)
+    follow_ups: list[str] = field(default_factory=list)
+    size: int = 0
+    encoded: dict[str, bytes] = field(default_factory=dict)  # By wire format, so each is encoded once.
+
+
+@dataclass
+class Transcript:
+    start: ev.ThreadStarted
+    window: int
+    task: str = ""
+    opening_size: int = 0
+    summary: str = ""
+    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges_size: int = 0
+    just_compacted: bool = False
+    counted: tuple[int, int] | None = None  # The server's last count of the prompt, and `exchanges_size` then.
+    tool_calls: int = 0  # Not counting `reply`, which is only a way of speaking.
+    seen: dict[str, str] = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def agent(self) -> ev.Agent:
+        return self.start.agent
+
+    @property
+    def answer(self) -> str:
+        """What the agent said last, through `reply` if it used it."""
+        if not self.exchanges:
+            return ""
+        last = self.exchanges[-1]
+        replies = [call.input.get("message") for call in last.calls if call.name == "reply"]
+        return next((message for message in reversed(replies) if isinstance(message, str) and message), last.text)
+
+    @property
+    def opening(self) -> str:
+        """The first message: the task word for word, then what compaction has kept of the work since."""
+        return f"{self.task}\n\n# Your work so far\n\n{self.summary}" if self.summary else self.task
+
+    def unanswered_calls(self) -> list[ev.ToolUse]:
+        return [c for last in self.exchanges[-1:] for c in last.calls if c.tool_use_id not in last.results]
+
+    def apply(self, item: ev.Logged) -> None:
+        match event := item.event:
+            case ev.UserMessage() | ev.SystemMessage() if not self.exchanges:
+                self.task = "\n\n".join(filter(None, [self.task, text_of(event.content)]))
+                self.opening_size = len(self.agent.system_prompt.encode()) + len(self.task.encode())
+            case ev.UserMessage() | ev.SystemMessage():
+                text = text_of(event.content)
+                self._grow(text).follow_ups.append(text)
+            case ev.ModelRequestEnd(purpose="turn"):
+                if not event.model_usage.estimated_requests:
+                    self.counted = event.model_usage.input_tokens, self.exchanges_size
+                self.exchanges.append(Exchange(item.seq, event.provider_state))
+                self.just_compacted = False
+            case ev.AgentMessage():
+                text = text_of(event.content)
+                self._grow(text).text = text
+            case ev.ToolUse():
+                self._grow(str(event.input)).calls.append(event)
+                self.tool_calls += event.name != "reply"
+            case ev.ToolResult():
+                self._grow(text_of(event.content)).results[event.tool_use_id] = event
+                self.seen |= event.seen
+            case ev.ArtifactWritten():
+                self.written[event.path] = event.digest
+            case ev.ContextLimited():
+                self.window = event.window
+            case ev.ContextCompacted():
+                self.summary = event.summary
+                self.exchanges = [e for e in self.exchanges if e.seq >= event.first_kept_seq]
+                self.exchanges_size = sum(exchange.size for exchange in self.exchanges)
+                self.just_compacted, self.counted = True, None
+
+    def _grow(self, text: str) -> Exchange:
+        latest = self.exchanges[-1]
+        added = len(text.encode()) + 40  # Roles, ids and the chat template's own marks.
+        latest.size += added
+        latest.encoded.clear()
+        self.exchanges_size += added
+        return latest
+
+
+@dataclass
+class _Tail:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    transcript: Transcript | None = None
+    seq: int = 0
+
+
+class Transcripts:
+    """Keeps recent transcripts in memory, so that a turn reads only the events added since the last."""
+
+    def __init__(self, log: EventLog) -> None:
+        self._log = log
+        self._tails: LRUCache[tuple[str, str], _Tail] = LRUCache(_CACHED_THREADS)
+
+    async def load(self, run: str, thread: str, execution: str) -> Transcript:
+        """`execution` tells the run from a deleted one that had the same id."""
+        tail = self._tails.setdefault((execution, thread), _Tail())
+        async with tail.lock:
+            async for item in self._log.read(run, after=tail.seq, thread=thread):
+                if isinstance(item.event, ev.ThreadStarted):
+                    tail.transcript = Transcript(item.event, item.event.agent.context_window)
+                elif tail.transcript:
+                    tail.transcript.apply(item)
+                tail.seq = item.seq
+        if tail.transcript is None:
+            raise LookupError(f"Run {run} has no thread {thread}.")
+        return tail.transcript
+
+    def forget(self, thread: str, execution: str) -> None:
+        self._tails.pop((execution, thread), None)
