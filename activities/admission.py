@@ -1,0 +1,131 @@
+"""Admitting a run: its request is checked, its team is pinned, and it joins its workspace's queue."""
+
+import logging
+import re
+
+from pydantic import ValidationError
+from sqlmodel import col, func, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+from temporalio import activity
+
+from ..composition.loading import load, read_shipped
+from ..ontology import events as ev
+from ..ontology.content import as_blocks, one_line, title_of
+from ..ontology.errors import BadInput, LongshiftError, problems_in
+from ..ontology.messages import Member, OpenRun, Team
+from ..ontology.runs import RunRequest, RunStatus
+from ..store.log import Position
+from ..store.tables import BuildRun, Project
+from .agents import breaker_for, settle_agents
+from .models.slots import Slots
+from .services import Services
+from .workspace.access import permitted
+
+logger = logging.getLogger(__name__)
+
+
+def _parse(request: object) -> RunRequest:
+    try:
+        return RunRequest.model_validate(request)
+    except ValidationError as error:
+        example = '{"template": "solo", "message": "Write hello.py"}'
+        raise BadInput(f"Bad BuildRun input: {'; '.join(problems_in(error))}. It looks like {example}") from None
+
+
+class AdmissionActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @activity.defn(name="OpenRun")
+    async def open(self, opening: OpenRun) -> Team:
+        self._services.require_host(opening.host)
+        log = self._services.log
+        row = await self._claim(opening)
+        try:
+            request = _parse(opening.request)
+            await log.append(Position(row.id, None, "request"), ev.UserMessage(content=as_blocks(request.message)))
+            if row.template is None:
+                await self._admit(row, request)
+        except LongshiftError as error:
+            await log.append(Position(row.id, None, "end"), ev.RunEnded(status=RunStatus.FAILED, error=str(error)))
+            raise
+
+        run = await self._services.read_run(row.id)
+        team, breaker = run.team, breaker_for(run.team, run.agents)
+        return Team(
+            name=team.name or row.template_id or "team",
+            host=run.project.host,
+            topology=team.topology,
+            members=[
+                Member(id=node.id, max_turns=node.max_turns or breaker.max_turns_per_agent) for node in team.nodes
+            ],
+            step_rounds=team.step_rounds or self._services.settings.step_rounds,
+            loop_threshold=breaker.infinite_loop_threshold,
+            init_commands=[one_line(command, 60) for command in team.container_init_commands or ()],
+        )
+
+    async def _claim(self, opening: OpenRun) -> BuildRun:
+        """The run's row. Longshift's own client has made it already; a bare Temporal client has not."""
+        async with self._services.store.runs.session() as session, session.begin():
+            row = await session.get(BuildRun, opening.run, with_for_update=True)
+            row = row or BuildRun(id=opening.run, title="", source_agent="temporal")
+            if row.execution != opening.execution and (row.execution or row.finished_at):
+                raise BadInput(f"The id {opening.run!r} belongs to an earlier run. Use a new workflow id.")
+            row.execution = opening.execution
+            session.add(row)
+        return row
+
+    async def _admit(self, row: BuildRun, request: RunRequest) -> None:
+        services, settings = self._services, self._services.settings
+        written = read_shipped(request.template) if isinstance(request.template, str) else request.template
+        loaded = load(written, services.library, request.overrides)
+        own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
+        agents = settle_agents(loaded.template.team, services.library, Slots(settings, own_slot))
+        for grant in loaded.grants:
+            logger.info("%s: %s gets %s (%s)", row.id, grant.node, grant.tool, grant.reason)
+        if loaded.warnings:
+            await services.log.append(Position(row.id, None, "warnings"), *(ev.Notice(text=w) for w in loaded.warnings))
+
+        async with services.store.runs.deciding_on_workspaces() as session:
+            row = await session.get_one(BuildRun, row.id, with_for_update=True)
+            if row.template is not None:
+                return
+            project = await self._project(session, request, row.id)
+            queue = select(func.max(BuildRun.queue_number)).where(col(BuildRun.finished_at).is_(None))
+            row.queue_number = ((await session.exec(queue)).one() or 0) + 1
+            row.project_id = project.id
+            row.title, row.source_agent = title_of(request.message), request.source_agent
+            row.template_id = title_of(loaded.template.id) or None
+            row.template = loaded.template.model_dump(mode="json")
+            row.agents = {name: agent.model_dump() for name, agent in agents.items()}
+            row.total_steps = len(agents)
+
+    async def _project(self, session: AsyncSession, request: RunRequest, run_id: str) -> Project:
+        settings = self._services.settings
+        folder = permitted(settings, request.workspace) if request.workspace else None
+
+        async def find(*conditions: object) -> Project | None:
+            return (await session.exec(select(Project).where(*conditions))).first()  # pyright: ignore
+
+        if request.project:
+            project = await find(Project.name == request.project)
+        else:
+            project = folder and await find(Project.host == settings.host_id, Project.local_path == str(folder))
+        if project:
+            project.refuse_other_folder(folder and str(folder))
+            return project
+
+        # Names that the user did not choose give way to those that are taken.
+        stem = request.project or title_of(folder.name if folder else run_id)[:90] or "project"
+        name, number = stem, 1
+        while await find(Project.name == name):
+            name = f"{stem}-{(number := number + 1)}"
+        project = Project(name=name, host=settings.host_id, local_path=str(folder or ""), managed=folder is None)
+        session.add(project)
+        await session.flush()
+        if folder is None:
+            place = settings.folder("workspaces") / re.sub(r"[^\w-]+", "-", name, flags=re.ASCII)
+            folder = place.with_name(f"{place.name}-{project.id}") if place.exists() else place
+            project.local_path = str(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        return project

@@ -1,0 +1,88 @@
+"""Ending a run: nothing of it is left running, every call has a result, and the files have the last word."""
+
+from temporalio import activity
+
+from ..ontology import events as ev
+from ..ontology.content import text_of
+from ..ontology.errors import LongshiftError
+from ..ontology.files import Manifest, describe_changes
+from ..ontology.messages import CloseRun
+from ..ontology.outputs import shortfalls
+from ..ontology.runs import RunResult, RunStatus, StepStatus
+from ..store.log import Position, first, only
+from .briefing import owed_by
+from .sandbox.jobs import forbid_new_jobs
+from .services import PinnedRun, Services
+from .steps import MOST_FILES_LOGGED
+from .tools.dispatch import close_calls
+
+_LONGEST_RESULT = 100_000  # The workflow's result crosses Temporal. The store has all of it.
+
+
+class ClosingActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @activity.defn(name="CloseRun")
+    async def close(self, close: CloseRun) -> RunResult:
+        services, end = self._services, Position(close.run, None, "end")
+        if not await services.log.at(end):
+            run = await services.read_run(close.run)
+            await self._stop_sandbox(run)
+            await self._close_open_steps(run, close.error or "The run was cancelled.")
+            await services.log.append(end, await self._ending(run, close))
+        ended = only(await services.log.at(end), ev.RunEnded)
+        return RunResult(
+            id=close.run,
+            status=ended.status,
+            result=ended.result and ended.result[:_LONGEST_RESULT],
+            error=ended.error,
+            review_notes="\n".join(ended.review_notes)[:_LONGEST_RESULT] or None,
+        )
+
+    async def _stop_sandbox(self, run: PinnedRun) -> None:
+        if await self._services.log.at(run.at("sandbox")):
+            sandbox = await self._services.sandbox(run)
+            forbid_new_jobs(sandbox)
+            await sandbox.stop()
+
+    async def _close_open_steps(self, run: PinnedRun, reason: str) -> None:
+        services = self._services
+        for step in (await services.store.runs.get(run.id)).steps:
+            if step.status == StepStatus.RUNNING:
+                await close_calls(services, run, step.thread_id)
+                stopped = ev.ThreadStopped(reason="run_ended"), ev.StepFinished(status=StepStatus.FAILED, error=reason)
+                await services.log.append(run.at("finish", step.thread_id), *stopped)
+                services.store.transcripts.forget(step.thread_id, run.execution)
+
+    async def _ending(self, run: PinnedRun, close: CloseRun) -> ev.RunEnded:
+        services, ending = self._services, ev.RunEnded(status=close.status, error=close.error)
+        if not (start := first(await services.log.at(run.at("workspace")), ev.WorkspaceRecorded)):
+            return ending
+        before = await services.snapshots.manifest(start.snapshot)
+        try:
+            async with services.snapshots.taken(run.project) as (snapshot, now):
+                await services.log.append(run.at("final-workspace"), ev.WorkspaceRecorded(snapshot=snapshot))
+        except (LongshiftError, OSError) as error:
+            if isinstance(error, ConnectionError):
+                raise
+            if close.status != RunStatus.COMPLETED:
+                return ending
+            return ev.RunEnded(status=RunStatus.FAILED, error=f"The finished work cannot be checked: {error}")
+
+        files = sorted(describe_changes(before, now), key=lambda file: file.path.count("/"))[:MOST_FILES_LOGGED]
+        if close.status != RunStatus.COMPLETED:
+            return ending.model_copy(update={"files": files})
+        last = only(await services.log.at(run.at("finish", close.result_thread)), ev.StepFinished)
+        notes = await self._review_notes(run, before, now)
+        return ev.RunEnded(status=close.status, result=last.result, review_notes=notes, files=files)
+
+    async def _review_notes(self, run: PinnedRun, before: Manifest, now: Manifest) -> list[str]:
+        log = self._services.log
+        finished = [item.event for item in reversed(await log.about(run.id, "step.finished"))]
+        notes = [note for step in finished if isinstance(step, ev.StepFinished) for note in step.review_notes]
+        request = text_of(only(await log.at(run.at("request")), ev.UserMessage).content)
+        for node in run.team.nodes:
+            gaps = shortfalls(owed_by(node, request, before), now)
+            notes += [f"At the end of the run, what {node.id} owes is not there: {gap}." for gap in gaps]
+        return notes

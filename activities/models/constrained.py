@@ -1,0 +1,64 @@
+"""A turn for a model without native tools: a schema-constrained choice, then any long text as a code block."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...store.transcript import Transcript
+from ..tools.declaration import Tool
+from .code_blocks import file_content, is_prose, language_of
+from .endpoint import Endpoint, Watcher
+from .menu import Menu, menu, only_choice, schema_of
+from .narration import narrate
+from .replies import RawCall, Reply, as_text, parse_object
+from .wire import Prompt
+
+# A small model that runs on past this has almost always fallen into repeating itself.
+_SMALL_MODEL_OUTPUT = 1200
+
+
+def _asking_for_a_choice(options: Menu, tools: Sequence[Tool]) -> str:
+    if list(options) == ["reply"]:
+        return 'Your files are saved. Say in one sentence what you made, as JSON: {"tool": "reply", "message": ...}'
+    lines = [
+        f"- {tool.name}({', '.join(options[tool.name]['properties'])}): {tool.description}"
+        for tool in tools
+        if tool.name in options
+    ]
+    return "\n".join(['Choose your next action. Answer in JSON, with "tool" and its arguments.', *lines])
+
+
+def _asking_for_content(path: str) -> str:
+    if is_prose(path):
+        return f"Now write the full text of {path}. Answer with that text only."
+    return f"Now write the full content of {path}. Answer with one {language_of(path)} code block only."
+
+
+async def constrained_turn(
+    endpoint: Endpoint, transcript: Transcript, tools: Sequence[Tool], max_tokens: int, watch: Watcher
+) -> Reply:
+    small = endpoint.model.small
+    story = [transcript.opening, *narrate(transcript.exchanges)]
+    total = Reply(finish_reason="tool_calls")
+
+    async def ask(question: str, schema: dict[str, Any] | None = None) -> str:
+        cap = min(max_tokens, _SMALL_MODEL_OUTPUT) if small else max_tokens
+        prompt = Prompt(transcript.agent.system_prompt, "\n\n".join([*story, question]), cap, schema=schema)
+        reply = await endpoint.ask(prompt, watch)
+        total.usage += reply.usage
+        total.thinking += reply.thinking
+        total.finish_reason = reply.finish_reason
+        return reply.text
+
+    options = menu(transcript, tools, small=small)
+    if not (choice := only_choice(options)):
+        text = await ask(_asking_for_a_choice(options, tools), schema_of(options))
+        if not (chosen := parse_object(text)) or not isinstance(chosen.get("tool"), str):
+            total.text = text  # The server did not hold the model to the schema.
+            return total
+        choice = chosen.pop("tool"), chosen
+
+    name, arguments = choice
+    if name == "write_file" and isinstance(path := arguments.get("path"), str) and "content" not in arguments:
+        arguments["content"] = file_content(await ask(_asking_for_content(path)), path)
+    total.calls = [RawCall(name, as_text(arguments))]
+    return total

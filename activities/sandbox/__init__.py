@@ -1,0 +1,1 @@
+"""Where commands run: one small protocol, with Docker and bubblewrap behind it."""

@@ -1,0 +1,101 @@
+"""What activities share: the store, the library, and each run as it was pinned."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cachetools import LRUCache
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from ..composition.library import Library
+from ..composition.schema import ProjectTemplate, TeamConfig
+from ..ontology import events as ev
+from ..ontology.messages import WRONG_HOST
+from ..settings import Settings
+from ..store.database import Store
+from ..store.log import EventLog, Position, RunIsOver, only
+from ..store.tables import Project
+from ..store.transcript import Transcript
+from .sandbox.backends import open_sandbox
+from .sandbox.protocol import Sandbox, SandboxSpec
+from .workspace.folder import Folder
+from .workspace.snapshots import GIT, Snapshots, folder_of
+
+
+def scratch_folder(settings: Settings, execution: str) -> Path:
+    """A run's command scripts and outputs, which are kept out of the workspace."""
+    return settings.folder("runs") / execution
+
+
+@dataclass
+class PinnedRun:
+    """What was settled when a run was admitted. Editing the template afterwards changes none of it."""
+
+    id: str
+    execution: str
+    project: Project
+    queue_number: int
+    team: TeamConfig
+    agents: dict[str, ev.Agent]
+    sandbox_choice: str | None
+    sandbox: Sandbox | None = None
+
+    @property
+    def folder(self) -> Folder:
+        return folder_of(self.project)
+
+    def at(self, name: str, thread: str | None = None) -> Position:
+        return Position(self.id, thread, name)
+
+
+class Services:
+    def __init__(self, settings: Settings, store: Store, library: Library) -> None:
+        self.settings = settings
+        self.store = store
+        self.log: EventLog = store.log
+        self.library = library
+        self.snapshots = Snapshots(store, settings)
+        self._pinned: LRUCache[tuple[str, str | None], PinnedRun] = LRUCache(1000)
+
+    async def run(self, run_id: str) -> PinnedRun:
+        # Keyed by the calling workflow too, because the id of a deleted run may be used again.
+        key = (run_id, activity.info().workflow_run_id)
+        if key not in self._pinned:
+            self._pinned[key] = await self.read_run(run_id)
+        return self._pinned[key]
+
+    async def read_run(self, run_id: str) -> PinnedRun:
+        row, project = await self.store.runs.row(run_id) or (None, None)
+        if not (row and project and row.execution and row.agents and row.queue_number):
+            raise RunIsOver(f"Run {run_id} is not in the store.")
+        team = ProjectTemplate.model_validate(row.template).team
+        agents = {name: ev.Agent.model_validate(agent) for name, agent in row.agents.items()}
+        return PinnedRun(run_id, row.execution, project, row.queue_number, team, agents, row.sandbox_choice)
+
+    async def transcript(self, run: PinnedRun, thread: str) -> Transcript:
+        return await self.store.transcripts.load(run.id, thread, run.execution)
+
+    def require_host(self, host: str | None) -> None:
+        """Sends a local activity that landed on another machine back, to be queued for the right one."""
+        if host not in (None, self.settings.host_id):
+            raise ApplicationError(f"This worker is not on host {host}.", type=WRONG_HOST, non_retryable=True)
+
+    async def first_snapshot(self, run: PinnedRun) -> str:
+        return only(await self.log.at(run.at("workspace")), ev.WorkspaceRecorded).snapshot
+
+    async def sandbox(self, run: PinnedRun, backend: str | None = None) -> Sandbox:
+        """The run's sandbox. `backend` is given only by the activity that chooses it."""
+        if run.sandbox is None:
+            files = await self.snapshots.manifest(await self.first_snapshot(run))
+            spec = SandboxSpec(
+                name=f"longshift-{run.execution}",
+                workspace=run.folder.root,
+                outputs=scratch_folder(self.settings, run.execution) / "outputs",
+                read_only=tuple(path for path, entry in files.items() if entry == GIT),
+                image=run.team.base_image,
+                resources=run.team.default_resources,
+                network=run.team.network_policy == "Unrestricted",
+            )
+            chosen = backend or only(await self.log.at(run.at("sandbox")), ev.SandboxStarted).backend
+            run.sandbox = open_sandbox(chosen, spec, self.settings)
+        return run.sandbox

@@ -1,0 +1,1 @@
+"""The tools that agents call, and the activity that runs them."""

@@ -1,0 +1,110 @@
+"""How a tool is declared. Its schema, validation, parallelism and placement all follow from this."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from ...ontology.content import one_line
+
+if TYPE_CHECKING:
+    from ...store.transcript import Transcript
+    from ..services import PinnedRun, Services
+
+
+class Effect(Enum):
+    READ_ONLY = auto()  # Runs beside the other read-only calls of its reply.
+    FILE_CHANGE = auto()  # Only returns the change; the dispatcher logs and applies it, exactly once.
+    UNREPEATABLE = auto()  # Must find, by `Context.identity`, what an earlier try of the same call started.
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Context:
+    services: Services
+    run: PinnedRun
+    transcript: Transcript
+    identity: str  # The same on every try of this call, and unique within the run.
+    max_bytes: int  # The call's share of the model's context window.
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    content: bytes
+    previous_digest: str | None
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    is_error: bool = False
+    seen: dict[str, str] = field(default_factory=dict)
+    change: FileChange | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[Arguments]
+    handler: Callable[[Context, Any], Awaitable[Result]]
+    group: str | None  # A tool without a group is never hidden by `mcp_servers`.
+    effect: Effect
+    quick: bool  # Done within moments, so it can be a local activity.
+    ends_thread: bool
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """The arguments' JSON Schema, in the plain form that every server accepts."""
+        schema = self.arguments.model_json_schema()
+        return _plain(schema, schema.pop("$defs", {}))
+
+
+def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    schema = {key: value for key, value in schema.items() if key not in ("title", "default")}
+    if "$ref" in schema:
+        return _plain(definitions[schema.pop("$ref").rpartition("/")[2]] | schema, definitions)
+    if len(options := [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]) == 1:
+        del schema["anyOf"]
+        return _plain(options[0] | schema, definitions)
+    if "items" in schema:
+        schema["items"] = _plain(schema["items"], definitions)
+    if "properties" in schema:
+        schema["properties"] = {name: _plain(part, definitions) for name, part in schema["properties"].items()}
+    return schema
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def tool(
+    arguments: type[A],
+    *,
+    group: str | None,
+    effect: Effect = Effect.UNREPEATABLE,
+    quick: bool = False,
+    ends_thread: bool = False,
+) -> Callable[[Callable[[Context, A], Awaitable[Result]]], Tool]:
+    """Declare a tool. The function's name and docstring are what the model sees."""
+
+    def declare(handler: Callable[[Context, A], Awaitable[Result]]) -> Tool:
+        description = " ".join((inspect.getdoc(handler) or "").split())
+        return Tool(handler.__name__, description, arguments, handler, group, effect, quick, ends_thread)
+
+    return declare
+
+
+def label(name: str, arguments: dict[str, Any]) -> str:
+    """A call in a few words, for the terminal and the Temporal UI."""
+    subject = next((arguments[key] for key in ("command", "pattern", "path") if key in arguments), "")
+    return one_line(f"{name} {subject}", 60)

@@ -1,0 +1,182 @@
+"""Recording a workspace, and putting a recorded one back."""
+
+import asyncio
+import io
+import json
+import os
+import stat
+import time
+import zlib
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from ...ontology.errors import LongshiftError
+from ...ontology.files import MOUNT, Entry, Manifest
+from ...settings import Settings
+from ...store.blobs import Blobs
+from ...store.database import Store
+from ...store.tables import Project
+from .folder import Folder, in_git, sibling
+
+# A file changed this recently could change again without its timestamps moving.
+_CLOCK_GRAIN_NS = 2 * 10**9
+_LONGEST_BLANK_FILE = 1 << 16
+GIT = Entry("unreadable", ".git")  # Its place is recorded, so that sandboxes can protect it; its content is not.
+
+
+def folder_of(project: Project) -> Folder:
+    return Folder(Path(project.local_path), MOUNT)
+
+
+class Snapshots:
+    """A snapshot is the digest of a manifest, which lists the digests of the files."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._blobs = store.blobs
+        self._settings = settings
+
+    @asynccontextmanager
+    async def taken(self, project: Project) -> AsyncIterator[tuple[str, Manifest]]:
+        """Record the workspace. Log the snapshot inside this block, or a sweep may remove it."""
+        async with self._holding(exclusive=False):
+            latest = await self._store.runs.latest_snapshot(project)
+            yield await asyncio.to_thread(self._record, folder_of(project), latest)
+
+    async def manifest(self, snapshot: str) -> Manifest:
+        return await asyncio.to_thread(_manifest, self._blobs, snapshot)
+
+    async def put_back(self, project: Project, snapshot: str, now: Manifest) -> None:
+        await asyncio.to_thread(self._restore, folder_of(project), await self.manifest(snapshot), now)
+
+    async def sweep(self) -> None:
+        """Delete the blobs that no run refers to."""
+        async with self._holding(exclusive=True):
+            keep = await self._store.log.snapshots()
+            for snapshot in list(keep):
+                if self._blobs.path(snapshot).exists():  # Otherwise it is another host's.
+                    keep.update(entry.content for entry in (await self.manifest(snapshot)).values())
+            await asyncio.to_thread(self._blobs.sweep, keep)
+
+    @asynccontextmanager
+    async def _holding(self, *, exclusive: bool) -> AsyncIterator[None]:
+        with ExitStack() as stack:
+            while True:
+                with suppress(BlockingIOError):
+                    stack.enter_context(self._blobs.held(exclusive=exclusive))
+                    break
+                await asyncio.sleep(0.05)
+            yield
+
+    def _record(self, folder: Folder, latest: str | None) -> tuple[str, Manifest]:
+        known = _manifest(self._blobs, latest) if latest and self._blobs.path(latest).exists() else {}
+        entries, to_read = self._scan(folder, known)
+        with ThreadPoolExecutor(8) as pool:
+            read = dict(zip(to_read, pool.map(lambda path: self._store_file(folder, path), to_read), strict=True))
+        entries |= {path: entry for path, entry in read.items() if entry}
+        if latest and entries == known and self._blobs.path(latest).exists():
+            return latest, known
+        snapshot = self._blobs.put(io.BytesIO(zlib.compress(json.dumps(entries).encode(), 1)))
+        self._blobs.sync({snapshot, *(e.content for e in read.values() if e and e.kind == "file")})
+        return snapshot, entries
+
+    def _scan(self, folder: Folder, known: Manifest) -> tuple[dict[str, Entry], list[str]]:
+        """The entries that need no reading, and the paths of the files that do."""
+        entries: dict[str, Entry] = {}
+        to_read: list[str] = []
+        size, limits = 0, self._settings
+        if not folder.root.is_dir():
+            raise LongshiftError(f"The workspace {folder.root} is gone.")
+        for path, status in folder.walk(enter=lambda path: not in_git(path)):
+            if status is None:
+                entries[path] = Entry("unreadable")
+            elif in_git(path) and not stat.S_ISLNK(status.st_mode):
+                entries[path] = GIT
+            elif stat.S_ISDIR(status.st_mode):
+                entries[path] = Entry("folder", mode=stat.S_IMODE(status.st_mode))
+            elif stat.S_ISLNK(status.st_mode):
+                with suppress(OSError), folder.beside(path) as (directory, name):
+                    entries[path] = Entry("link", os.readlink(name, dir_fd=directory))
+            elif stat.S_ISREG(status.st_mode):
+                size += status.st_size
+                if (entry := known.get(path)) and entry.stamp == _stamp(status):
+                    entries[path] = entry
+                else:
+                    to_read.append(path)
+            if len(entries) + len(to_read) > limits.max_workspace_files:
+                raise _too_big(folder, f"{limits.max_workspace_files:,} files", "max_workspace_files")
+            if size > limits.max_workspace_gb * 2**30:
+                raise _too_big(folder, f"{limits.max_workspace_gb} GB", "max_workspace_gb")
+        return entries, to_read
+
+    def _store_file(self, folder: Folder, path: str) -> Entry | None:
+        try:
+            file = folder.open(path)
+        except PermissionError:
+            return Entry("unreadable")
+        except OSError:
+            return None  # Removed or replaced since the scan.
+        with file:
+            status = os.fstat(file.fileno())
+            settled = time.time_ns() - status.st_ctime_ns > _CLOCK_GRAIN_NS
+            blank = status.st_size <= _LONGEST_BLANK_FILE and not file.read().strip(b" \t\r\n\xef\xbb\xbf")
+            file.seek(0)
+            digest = self._blobs.put(file)
+        return Entry("file", digest, stat.S_IMODE(status.st_mode), status.st_size, blank, _stamp(status) * settled)
+
+    def _restore(self, folder: Folder, wanted: Manifest, now: Manifest) -> None:
+        def recorded(path: str) -> bool:
+            """What could not be read, then or now, has no copy, so it is left alone."""
+            places = (str(place) for place in (Path(path), *Path(path).parents))
+            return not any(m[p].kind == "unreadable" for p in places for m in (wanted, now) if p in m)
+
+        differing = [p for p in wanted.keys() | now.keys() if _identity(wanted, p) != _identity(now, p)]
+        differing = sorted(filter(recorded, differing))
+        for path in reversed(differing):
+            if path in now and (path not in wanted or wanted[path].kind != now[path].kind or now[path].kind == "link"):
+                with folder.beside(path) as (directory, name):
+                    if now[path].kind != "folder":
+                        os.unlink(name, dir_fd=directory)
+                    else:
+                        with suppress(OSError):  # It still holds something that has no copy.
+                            os.rmdir(name, dir_fd=directory)
+        for path in differing:
+            if path in wanted:
+                self._make(folder, path, wanted[path])
+        for path in reversed(differing):
+            if path in wanted and wanted[path].kind == "folder":
+                with folder.directory(path) as directory:
+                    os.fchmod(directory, wanted[path].mode)
+
+    def _make(self, folder: Folder, path: str, entry: Entry) -> None:
+        if entry.kind == "file":
+            with self._blobs.path(entry.content).open("rb") as content:
+                folder.write(draft := sibling(path, "restore"), content, entry.mode)
+            folder.rename(draft, path)
+        elif entry.kind == "link":
+            with folder.beside(path, create=True) as (directory, name):
+                os.symlink(entry.content, name, dir_fd=directory)
+        else:
+            with folder.directory(path, create=True):
+                pass
+
+
+def _identity(manifest: Manifest, path: str) -> tuple[str, str, int] | None:
+    return manifest[path].identity if path in manifest else None
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_ino:x}.{status.st_size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
+
+
+@lru_cache(maxsize=8)
+def _manifest(blobs: Blobs, snapshot: str) -> Manifest:
+    listed = json.loads(zlib.decompress(blobs.path(snapshot).read_bytes()))
+    return {path: Entry(*fields) for path, fields in listed.items()}
+
+
+def _too_big(folder: Folder, limit: str, setting: str) -> LongshiftError:
+    return LongshiftError(f"{folder.root} holds over {limit}, too much to record. Raise the setting {setting}.")

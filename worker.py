@@ -1,0 +1,72 @@
+"""The worker: wires the activities to the store, and polls Temporal for them and for the workflows."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from .activities.admission import AdmissionActivities
+from .activities.closing import ClosingActivities
+from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
+from .activities.models.turns import ModelActivities
+from .activities.preparation import PreparationActivities
+from .activities.reconciler import reconcile_forever
+from .activities.services import Services
+from .activities.steps import StepActivities
+from .activities.tools.catalog import load_library
+from .activities.tools.dispatch import ToolActivities
+from .ontology.messages import TASK_QUEUE, host_queue
+from .settings import Settings
+from .store.database import Store
+from .workflows.agent_thread import AgentThread
+from .workflows.build_run import BuildRun
+
+WORKFLOWS = [BuildRun, AgentThread]
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def working(client: Client, store: Store, settings: Settings) -> AsyncIterator[None]:
+    """Work for as long as the block lasts. Raises at once if the library is inconsistent."""
+    services = Services(settings, store, load_library(settings))
+    models, preparation, steps = ModelActivities(services), PreparationActivities(services), StepActivities(services)
+    activities = [
+        AdmissionActivities(services).open,
+        preparation.take_workspace,
+        preparation.start_sandbox,
+        preparation.init_command,
+        preparation.set_status,
+        steps.begin,
+        steps.finish,
+        models.turn,
+        models.compact,
+        ToolActivities(services).call,
+        ClosingActivities(services).close,
+    ]
+
+    def polling(queue: str, workflows: list[type]) -> Worker:
+        return Worker(
+            client,
+            task_queue=queue,
+            workflows=workflows,
+            activities=activities,
+            interceptors=[ActivityRules()],
+            # Activities mostly wait, for a model, a command or their turn at a workspace.
+            max_concurrent_activities=10_000,
+            max_concurrent_local_activities=1000,
+            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        )
+
+    async with polling(TASK_QUEUE, WORKFLOWS), polling(host_queue(settings.host_id), []):
+        logger.info("Working on %s and %s", TASK_QUEUE, host_queue(settings.host_id))
+        reconciler = asyncio.create_task(reconcile_forever(client, services))
+        try:
+            yield
+        finally:
+            reconciler.cancel()

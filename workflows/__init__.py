@@ -1,0 +1,1 @@
+"""Deterministic control. Workflows decide what happens next; activities do it."""

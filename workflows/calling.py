@@ -1,0 +1,72 @@
+"""How workflows call activities: where each runs, how a dead worker is noticed, and how it is retried."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+
+with workflow.unsafe.imports_passed_through():
+    from ..ontology.messages import HEARTBEAT_TIMEOUT, WRONG_HOST, host_queue
+
+_UNBOUNDED = timedelta(days=365)  # Each activity bounds its own waits, and can say what it gave up on.
+# Activities mark what must not be retried, so everything else is retried for as long as it takes.
+_RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=5))
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+Method = Callable[[Any, In], Awaitable[Out]]
+
+
+def stop_if_cancelled() -> None:
+    """An activity that finishes just as the workflow is cancelled swallows the cancellation."""
+    if workflow.cancellation_reason() is not None:
+        raise asyncio.CancelledError
+
+
+async def call(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:
+    """Run an activity on a workspace's host or, with no host, on any worker."""
+    return await workflow.execute_activity_method(
+        method,
+        request,
+        task_queue=host and host_queue(host),
+        start_to_close_timeout=_UNBOUNDED,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_RETRY,
+        summary=summary.encode()[:300].decode(errors="ignore"),
+    )
+
+
+async def call_quickly(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:
+    """Run a short activity in this worker, with no trip to the server, unless it belongs on another host."""
+    try:
+        return await workflow.execute_local_activity_method(
+            method,
+            request,
+            start_to_close_timeout=timedelta(minutes=10),
+            retry_policy=_RETRY,
+            summary=summary.encode()[:300].decode(errors="ignore"),
+        )
+    except (ActivityError, ApplicationError) as error:
+        cause = error.cause if isinstance(error, ActivityError) else error
+        if not (isinstance(cause, ApplicationError) and cause.type == WRONG_HOST):
+            raise
+    return await call(method, request, summary, host=host)
+
+
+def cause_of(error: BaseException) -> str:
+    """The message that an activity wrote for people, from under Temporal's wrappers."""
+    while not isinstance(error, ApplicationError) and error.__cause__:
+        error = error.__cause__
+    return error.message if isinstance(error, ApplicationError) else str(error)
+
+
+async def despite_cancellation(work: Awaitable[Out]) -> Out:
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:  # Only a workflow's first cancel request is delivered.
+        return await task
