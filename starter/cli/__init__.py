@@ -1,0 +1,43 @@
+"""The `longshift` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from . import runs, stack, templates
+
+app = App(
+    name="longshift",
+    help="Durable teams of LLM agents, done only when the files are there.",
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+)
+for title, commands in (("Runs", runs.COMMANDS), ("The stack", stack.COMMANDS)):
+    group = Group.create_ordered(title)
+    for order, command in enumerate(commands):
+        app.command(command, group=group, sort_key=order)
+templates.app.group = Group.create_ordered("Templates")
+app.command(templates.app)
+
+
+def main() -> None:
+    try:
+        status = app(exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        print(f"{error} See `longshift --help`.", file=sys.stderr)
+        status = 2
+    except BrokenPipeError:  # As in `longshift events RUN | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except Exception as error:
+        from ...ontology.errors import BadInput, LongshiftError
+        from .output import harmless
+
+        if not isinstance(error, LongshiftError | OSError):
+            raise
+        print(harmless(str(error)), file=sys.stderr)
+        status = 2 if isinstance(error, BadInput) else 1
+    sys.exit(status)

@@ -1,0 +1,115 @@
+"""Commands about the local stack."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from .options import Json
+
+if TYPE_CHECKING:
+    from ..stack.stack import Stack
+
+
+def _stack() -> "Stack":
+    from ...settings import Settings
+    from ..stack.stack import Stack
+    from .output import report
+
+    return Stack(Settings.load(), report)
+
+
+def status(*, json: Json = False) -> None:
+    """Show which parts of the stack are running, and where."""
+    from .output import line, out, print_json
+
+    found = _stack().status()
+    if json:
+        print_json(found)
+        return
+    pids = {name: [pid] if pid else [] for name, pid in found.server_pids.items()} | {"worker": found.worker_pids}
+    for name, running in pids.items():
+        out.print(line(f"{name:13}", (f"running ({', '.join(map(str, running))})", "green") if running else "stopped"))
+    places = {
+        "Temporal": found.temporal_address,
+        "Temporal UI": found.temporal_ui_url,
+        "Local model": found.local_model,
+        "Home": found.home,
+    }
+    for name, place in places.items():
+        if place:
+            out.print(line((f"{name:13}", "dim"), place))
+
+
+async def up(*, model: str | None = None, json: Json = False) -> None:
+    """Start the stack, or any part of it that has died. Open runs go on.
+
+    Parameters
+    ----------
+    model
+        Also serve a local model: local, or local:REPO.
+    """
+    from ...activities.models.slots import local_repo
+    from ...activities.tools.catalog import load_library
+    from ...ontology.errors import BadInput
+
+    stack, repo = _stack(), local_repo(model)
+    if model and not repo:
+        raise BadInput("`up --model` takes local or local:REPO. For any other model, set LONGSHIFT_MODEL.")
+    load_library(stack.settings)
+    await stack.up(local_models=[repo] if repo else [])
+    status(json=json)
+
+
+async def down(*, json: Json = False) -> None:
+    """Stop the stack. Nothing is lost: open runs go on after `up`."""
+    await _stack().down()
+    status(json=True) if json else print("Stopped.")
+
+
+async def doctor(*, json: Json = False) -> int:
+    """Check this machine, and name the fix for whatever is missing."""
+    from ..doctor import examine
+    from .output import line, out, print_json
+
+    checks = await examine(_stack())
+    if json:
+        print_json(checks)
+    else:
+        marks = {"ok": ("✓", "green"), "note": ("!", "yellow"), "problem": ("✗", "red")}
+        for check in checks:
+            out.print(line(marks[check.level], f" {check.name:10} {check.finding}"))
+    return int(any(check.level == "problem" for check in checks))
+
+
+def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
+    """Run a worker in the foreground, until it is interrupted."""
+    import asyncio
+    import logging
+    import signal
+
+    import uvloop
+
+    from ...activities.tools.catalog import load_library
+    from ...store.database import open_store
+    from ...worker import working
+    from ..connection import connect_temporal
+
+    async def work(stack: "Stack") -> None:
+        if not no_stack:
+            await stack.up(worker=False)
+        stopping = asyncio.Event()
+        for how in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(how, stopping.set)
+        temporal = await connect_temporal(stack)
+        async with open_store(stack.settings, stack.database_url) as store, working(temporal, store, stack.settings):
+            with stack.listed_as_worker():
+                await stopping.wait()
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("longshift").setLevel(logging.INFO)
+    stack = _stack()
+    load_library(stack.settings)
+    uvloop.run(work(stack))
+
+
+COMMANDS = (up, down, status, doctor, worker)

@@ -1,0 +1,21 @@
+"""Connecting to Temporal."""
+
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig
+
+from ..ontology.errors import LongshiftError
+from .stack.stack import Stack
+
+
+async def connect_temporal(stack: Stack) -> Client:
+    """The local server or, by Temporal's standard variables and profiles, a cluster or Temporal Cloud."""
+    address = stack.settings.temporal_address
+    try:
+        if stack.uses_own_temporal:
+            return await Client.connect(address := stack.temporal.address, data_converter=pydantic_data_converter)
+        options = ClientConfig.load_client_connect_config()
+        options["target_host"] = address = address or options.get("target_host", "")
+        return await Client.connect(**options, data_converter=pydantic_data_converter)
+    except (RuntimeError, ValueError) as error:
+        raise LongshiftError(f"Cannot connect to Temporal at {address}: {str(error)[:300]}") from None

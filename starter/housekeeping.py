@@ -1,0 +1,116 @@
+"""Undoing a run, and deleting what is stored about one."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from sqlmodel import select
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from ..activities.services import scratch_folder
+from ..activities.workspace.access import unregister
+from ..activities.workspace.folder import remove_tree
+from ..activities.workspace.snapshots import Snapshots
+from ..ontology import events as ev
+from ..ontology.errors import BadInput, LongshiftError
+from ..ontology.files import describe_changes
+from ..ontology.messages import thread_workflow_id
+from ..ontology.runs import FileChange
+from ..settings import Settings
+from ..store.database import Store
+from ..store.log import Position, first
+from ..store.tables import BuildRun, Project
+
+
+def _refuse_other_host(project: Project | None, settings: Settings) -> None:
+    if project and project.host != settings.host_id:
+        raise BadInput(f"Project {project.name!r} lives on host {project.host}. Run this command there.")
+
+
+async def restore(store: Store, settings: Settings, run_id: str, *, undo: bool) -> list[FileChange]:
+    _, project = await store.runs.row(run_id) or (None, None)
+    _refuse_other_host(project, settings)
+    if undo:
+        restores = [item.event for item in await store.log.about(run_id, "workspace.restored", newest=1)]
+        wanted = (last := first(restores, ev.WorkspaceRestored)) and last.replaced_snapshot
+    else:
+        began = first(await store.log.at(Position(run_id, None, "workspace")), ev.WorkspaceRecorded)
+        wanted = began and began.snapshot
+    if not (project and wanted):
+        raise BadInput(f"Run {run_id} {'was never restored' if undo else 'never reached its workspace'}.")
+
+    snapshots = Snapshots(store, settings)
+    async with store.runs.deciding_on_workspaces():
+        if writer := await store.runs.writer_of(project):
+            raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
+        Path(project.local_path).mkdir(parents=True, exist_ok=True)
+        async with snapshots.taken(project) as (replaced, now):
+            await store.log.append(
+                Position(run_id, None, f"restore-{secrets.token_hex(8)}"),
+                ev.WorkspaceRecorded(snapshot=replaced),
+                ev.WorkspaceRestored(snapshot=wanted, replaced_snapshot=replaced),
+                after_end=True,
+            )
+            try:
+                await snapshots.put_back(project, wanted, now)
+            except OSError as error:
+                raise LongshiftError(f"The restore stopped partway: {error}. Fix that and run it again.") from None
+    return describe_changes(now, await snapshots.manifest(wanted))
+
+
+async def delete_run(store: Store, temporal: Client, settings: Settings, run_id: str) -> None:
+    """A project that was made for this run alone goes with it."""
+    _, project = await store.runs.row(run_id) or (None, None)
+    if project and project.managed and project.name == run_id and len(await store.runs.newest(2, project.name)) == 1:
+        await delete_project(store, temporal, settings, project.name)
+        return
+    _refuse_other_host(project, settings)
+    await _delete_runs(store, temporal, settings, [run_id])
+
+
+async def delete_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
+    if not (project := name.isprintable() and await store.runs.project_named(name)):
+        raise BadInput(f"No project {name!r}. `longshift runs` shows each run's project.")
+    _refuse_other_host(project, settings)
+    async with store.runs.deciding_on_workspaces() as session:
+        if writer := await store.runs.writer_of(project):
+            raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
+        runs = await session.exec(select(BuildRun.id).where(BuildRun.project_id == project.id))
+        await _delete_runs(store, temporal, settings, list(runs))
+        await session.delete(await session.get_one(Project, project.id))
+        if project.managed:
+            await asyncio.to_thread(remove_tree, Path(project.local_path))
+        unregister(settings, Path(project.local_path))
+
+
+async def _delete_runs(store: Store, temporal: Client, settings: Settings, run_ids: list[str]) -> None:
+    for run_id in run_ids:
+        run = await store.runs.get(run_id)
+        if not run.status.is_final:
+            raise BadInput(f"Run {run_id} is {run.status}. End it first with `longshift cancel {run_id}`.")
+        for workflow_id in (run_id, *(thread_workflow_id(run_id, step.thread_id) for step in run.steps)):
+            await _delete_histories(temporal, workflow_id)
+        row, _ = await store.runs.row(run_id) or (None, None)
+        if row and row.execution:
+            await asyncio.to_thread(remove_tree, scratch_folder(settings, row.execution))
+        await store.runs.delete(run_id)
+    await Snapshots(store, settings).sweep()
+
+
+async def _delete_histories(temporal: Client, workflow_id: str) -> None:
+    """Temporal holds the request and the result too. Follows the chain of continued executions backwards."""
+    with suppress(RPCError):  # Retention may have removed it already.
+        run_id = (await temporal.get_workflow_handle(workflow_id).describe()).run_id
+        while run_id:
+            execution = WorkflowExecution(workflow_id=workflow_id, run_id=run_id)
+            started = await anext(
+                temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history_events(page_size=1)
+            )
+            run_id = started.workflow_execution_started_event_attributes.continued_execution_run_id
+            await temporal.workflow_service.delete_workflow_execution(
+                DeleteWorkflowExecutionRequest(namespace=temporal.namespace, workflow_execution=execution)
+            )
