@@ -38,7 +38,7 @@ def briefing(
     offline: bool,
     last_failure: str | None,
 ) -> str:
-    parts = [request.strip()]
+    parts = [f"The team was asked: {request.strip()}" if handovers else request.strip()]
     for handover in handovers:
         files = ", ".join(handover.files[:_MOST_FILES_NAMED]) + ", …" * (len(handover.files) > _MOST_FILES_NAMED)
         # Together the reports get a quarter of the window, at about four characters a token.

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Container
+from itertools import islice
+
+_MOST_MENTIONS = 200
 
 _EXTENSIONS = (
     "bash|c|cfg|conf|cpp|cs|css|csv|go|h|htm|html|ini|java|js|json|jsonl|jsx|kt|lua|md|mjs|php|pl|py|rb|rs|rst"
@@ -20,10 +23,19 @@ _ASKS_FOR_ANOTHER = re.compile(
     r"(?:an?\s+)?(?:(?:\w+\s+){0,2}(?:file|script|page|module|stylesheet)\s+)?(?:called\s+|named\s+)?[`'\"]?$",
     re.IGNORECASE,
 )
+_NAMES_THE_WORK = re.compile(
+    r"\b(?:(?:save|call|name|put) it(?: as| in| to)?|script (?:called|named))\s+[`'\"]?$", re.I
+)
+# After a verb of reading, or within the clause that says what a program is to do.
+_IS_MATERIAL = re.compile(
+    r"\b(?:read|reading|from|given|using|like|convert|parse|load|open)\s+(?:the\s+)?(?:file\s+)?[`'\"]?$"
+    r"|\b(?:script|program|function|tool|app|server|command)\s+(?:that|which|to)\b(?:[^.\n]|\.\S)*$",
+    re.IGNORECASE,
+)
 
 
 def _mentions(request: str) -> list[re.Match[str]]:
-    return [match for match in _NAME.finditer(request) if not _PRODUCT.fullmatch(match[1])]
+    return list(islice((m for m in _NAME.finditer(request) if not _PRODUCT.fullmatch(m[1])), _MOST_MENTIONS))
 
 
 def named_files(request: str) -> list[str]:
@@ -37,11 +49,15 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
     """
     owed: dict[str, None] = {}
     previous: re.Match[str] | None = None
+    wanted = False
     for match in _mentions(request):
+        lead = request[max(0, match.start() - 200) : match.start()]
         if previous and _LIST_GAP.fullmatch(request, previous.end(), match.start()):
-            wanted = not owed or previous[1] in owed
+            wanted = wanted and (not owed or previous[1] in owed)
+        elif owed:
+            wanted = bool(_ASKS_FOR_ANOTHER.search(lead))
         else:
-            wanted = not owed or _ASKS_FOR_ANOTHER.search(request, max(0, match.start() - 80), match.start())
+            wanted = bool(_NAMES_THE_WORK.search(lead)) or not _IS_MATERIAL.search(lead)
         if wanted and match[1] not in existing:
             owed[match[1]] = None
         previous = match

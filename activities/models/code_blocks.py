@@ -17,6 +17,7 @@ def is_prose(path: str) -> bool:
 
 
 def file_content(reply: str, path: str) -> str:
+    reply = re.sub(rf"\A\s*{re.escape(path)}:?[ \t]*\n", "", reply)  # Models like to start with the file's name.
     fences = list(_FENCE.finditer(reply))
     body = (_prose(reply, fences) if is_prose(path) else _code(reply, fences, language_of(path))).strip("\n")
     return body.rstrip() + "\n" if body.strip() else ""

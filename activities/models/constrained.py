@@ -14,11 +14,10 @@ from .wire import Prompt
 
 # A small model that runs on past this has almost always fallen into repeating itself.
 _SMALL_MODEL_OUTPUT = 1200
+_SENTENCE_TOKENS = 80
 
 
 def _asking_for_a_choice(options: Menu, tools: Sequence[Tool]) -> str:
-    if list(options) == ["reply"]:
-        return 'Your files are saved. Say in one sentence what you made, as JSON: {"tool": "reply", "message": ...}'
     lines = [
         f"- {tool.name}({', '.join(options[tool.name]['properties'])}): {tool.description}"
         for tool in tools
@@ -27,7 +26,10 @@ def _asking_for_a_choice(options: Menu, tools: Sequence[Tool]) -> str:
     return "\n".join(['Choose your next action. Answer in JSON, with "tool" and its arguments.', *lines])
 
 
-def _asking_for_content(path: str) -> str:
+def _asking_for_content(path: str, transcript: Transcript) -> str:
+    if is_prose(path) and transcript.seen.keys() - transcript.written.keys():
+        # Without this reminder, a small model copies out what it has just read.
+        return f"{transcript.agent.system_prompt}\n\nYour answer will be saved as {path}."
     if is_prose(path):
         return f"Now write the full text of {path}. Answer with that text only."
     return f"Now write the full content of {path}. Answer with one {language_of(path)} code block only."
@@ -37,11 +39,11 @@ async def constrained_turn(
     endpoint: Endpoint, transcript: Transcript, tools: Sequence[Tool], max_tokens: int, watch: Watcher
 ) -> Reply:
     small = endpoint.model.small
+    max_tokens = min(max_tokens, _SMALL_MODEL_OUTPUT) if small else max_tokens
     story = [transcript.opening, *narrate(transcript.exchanges)]
     total = Reply(finish_reason="tool_calls")
 
-    async def ask(question: str, schema: dict[str, Any] | None = None) -> str:
-        cap = min(max_tokens, _SMALL_MODEL_OUTPUT) if small else max_tokens
+    async def ask(question: str, schema: dict[str, Any] | None = None, cap: int = max_tokens) -> str:
         prompt = Prompt(transcript.agent.system_prompt, "\n\n".join([*story, question]), cap, schema=schema)
         reply = await endpoint.ask(prompt, watch)
         total.usage += reply.usage
@@ -49,7 +51,11 @@ async def constrained_turn(
         total.finish_reason = reply.finish_reason
         return reply.text
 
-    options = menu(transcript, tools, small=small)
+    if not (options := menu(transcript, tools, small=small)):
+        files = " and ".join(list(transcript.written)[-3:])
+        said = await ask(f"Sum up what {files} holds in one short sentence.", cap=_SENTENCE_TOKENS)
+        total.text, total.finish_reason = said.strip().partition("\n")[0] or f"Wrote {files}.", "stop"
+        return total
     if not (choice := only_choice(options)):
         text = await ask(_asking_for_a_choice(options, tools), schema_of(options))
         if not (chosen := parse_object(text)) or not isinstance(chosen.get("tool"), str):
@@ -59,6 +65,6 @@ async def constrained_turn(
 
     name, arguments = choice
     if name == "write_file" and isinstance(path := arguments.get("path"), str) and "content" not in arguments:
-        arguments["content"] = file_content(await ask(_asking_for_content(path)), path)
+        arguments["content"] = file_content(await ask(_asking_for_content(path, transcript)), path)
     total.calls = [RawCall(name, as_text(arguments))]
     return total

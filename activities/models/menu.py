@@ -53,22 +53,21 @@ def _next_owed_path(transcript: Transcript) -> dict[str, Any] | None:
 
 
 def menu(transcript: Transcript, tools: Sequence[Tool], *, small: bool) -> Menu:
+    """An empty menu means that the work is done."""
     options: Menu = {tool.name: dict(tool.schema) for tool in tools}
     tried = {call.input.get("path") for e in transcript.exchanges for call in e.calls if call.name == "read_file"}
     unread = [path for path in transcript.start.relevant_files[:_MOST_FILES_READ_FIRST] if path not in tried]
     if unread and "read_file" in options and not transcript.summary:
         return {"read_file": _taking(path=_one_of(unread[:1]))}
 
-    if small and "reply" in options:
-        options["reply"] = _taking(message={"type": "string", "maxLength": 300})
     if "write_file" not in options:
         return options
     # The content is asked for afterwards, outside JSON.
     if owed := _next_owed_path(transcript):
         others = {} if small else {name: schema for name, schema in options.items() if name != "reply"}
         return others | {"write_file": _taking(path=owed)}
-    if small and transcript.written and "reply" in options:
-        return {"reply": options["reply"]}
+    if small and transcript.written:
+        return {}
     return options | {"write_file": _taking(path={"type": "string", "pattern": _RELATIVE_PATH})}
 
 

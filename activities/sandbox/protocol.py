@@ -16,7 +16,7 @@ job={OUTPUTS}/$1
 (set -C; echo $$ > "$job.pid") 2> /dev/null || exit 0
 [ -e {OUTPUTS}/closed ] && exit 0
 shell=$(command -v bash || echo sh)
-LONGSHIFT_JOB=$1 timeout -s KILL "$2" "$shell" "$job.sh" > "$job.log" 2>&1 < /dev/null
+(LONGSHIFT_JOB=$1 exec timeout -s KILL "$2" "$shell" "$job.sh" > "$job.log" 2>&1 < /dev/null)
 echo $? > "$job.exit"
 """
 

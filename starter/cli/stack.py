@@ -85,6 +85,7 @@ def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
     """Run a worker in the foreground, until it is interrupted."""
     import asyncio
     import logging
+    import os
     import signal
 
     import uvloop
@@ -104,6 +105,8 @@ def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
         async with open_store(stack.settings, stack.database_url) as store, working(temporal, store, stack.settings):
             with stack.listed_as_worker():
                 await stopping.wait()
+            # Nothing is lost by leaving at once, and a polite goodbye to a dead server never ends.
+            asyncio.get_running_loop().call_later(2, os._exit, 0)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("longshift").setLevel(logging.INFO)

@@ -1,0 +1,91 @@
+import json
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from longshift.activities.tools.catalog import load_library
+from longshift.settings import Settings
+from support.docker_engine import engine_with_image
+from support.homes import Ended, Home, forget_the_users_settings
+from support.model_server import ModelServer
+
+forget_the_users_settings()
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    return load_library(Settings(home=tmp_path_factory.mktemp("empty")))
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    server = ModelServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def model(model_server):
+    """This test's script. A missing or unused reply fails the test."""
+    script = model_server.script()
+    yield script
+    assert not script.mistakes
+    assert not script.unused()
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("home"))
+    home.cli("up")
+    yield home
+    home.cli("down")
+
+
+@pytest.fixture
+def home(shared_home, model):
+    return shared_home.using(model)
+
+
+@pytest.fixture
+def own_home(tmp_path_factory, model):
+    """For tests that break the stack or change its settings. Nothing is started yet."""
+    home = Home(tmp_path_factory.mktemp("own-home")).using(model)
+    yield home
+    home.cli("down")
+
+
+@pytest.fixture(scope="session")
+def docker_image():
+    with engine_with_image(Settings().cache) as image:
+        yield image
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "workspace").mkdir()
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+async def client(home):
+    async with home.client() as client:
+        yield client
+
+
+@pytest.fixture
+def run(client, workspace):
+    async def run(template, message="Do the work.", **options):
+        return await Ended.of(await client.start(template, message, **{"workspace": workspace} | options))
+
+    return run
+
+
+@pytest.fixture
+def template_file(tmp_path):
+    def save(template):
+        (tmp_path / "team.json").write_text(json.dumps(template))
+        return tmp_path / "team.json"
+
+    return save

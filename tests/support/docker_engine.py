@@ -1,0 +1,63 @@
+"""A real Docker engine for the tests: the machine's own if one answers, otherwise a private one."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import docker
+import pytest
+
+from support.homes import until
+
+
+def _answers():
+    with suppress(docker.errors.DockerException, OSError):
+        docker.from_env(timeout=5).close()
+        return True
+    return False
+
+
+def _base_system(cache):
+    """No registry is needed: the image is a minimal Debian, made once."""
+    archive = cache / "test-image.tar"
+    if not archive.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            make = ["debootstrap", "--variant=minbase", "--include=python3", "bookworm", f"{scratch}/root"]
+            subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
+            pack = ["tar", "-C", f"{scratch}/root", "--exclude=./var/cache/apt", "-cf", f"{scratch}/tar", "."]
+            subprocess.run(pack, check=True)
+            Path(scratch, "tar").replace(archive)
+    return archive
+
+
+@contextmanager
+def engine_with_image(cache):
+    """Yields the name of an image that has Python."""
+    if _answers():
+        yield "python:3.11-slim"
+        return
+    if os.geteuid() != 0 or not (shutil.which("dockerd") and shutil.which("debootstrap")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Docker, or root with dockerd and debootstrap")
+
+    folder = Path(tempfile.mkdtemp(prefix="dockerd-"))
+    host = f"unix://{folder}/socket"
+    (folder / "daemon.json").write_text("{}")
+    command = ["unshare", "--net", "--mount", "dockerd", "--host", host, "--iptables=false"]
+    command += [f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"]
+    command += [f"--config-file={folder}/daemon.json"]
+    with (folder / "log").open("w") as log, pytest.MonkeyPatch.context() as patch:
+        daemon = subprocess.Popen(command, stdout=log, stderr=log)
+        patch.setenv("DOCKER_HOST", host)
+        try:
+            until(lambda: _answers() or daemon.poll() is not None)
+            assert daemon.poll() is None, (folder / "log").read_text()
+            docker.from_env(timeout=120).api.import_image_from_file(str(_base_system(cache)), "longshift-test")
+            yield "longshift-test"
+        finally:
+            daemon.terminate()
+            daemon.wait(60)
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,58 @@
+"""Runs that are long or large keep a flat cost per turn."""
+
+import itertools
+
+from support.homes import node, team
+from support.model_server import call, shell, write
+
+
+async def histories(client, workflow_id):
+    """Each execution of a workflow, oldest first."""
+    temporal, found, run_id = await client.temporal(), [], None
+    while run_id != "":
+        found.insert(0, await temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history())
+        run_id = found[0].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    return found
+
+
+async def history_bytes(client, ended):
+    chains = [await histories(client, name) for name in (ended.id, f"{ended.id}.1.1")]
+    return [sum(event.ByteSize() for history in chain for event in history.events) for chain in chains]
+
+
+async def test_a_thousand_turns_take_under_two_kilobytes_of_history_each(run, model, client, workspace):
+    turns = itertools.count(1)
+    model.always("worker", lambda _: write(f"f/{n}.txt", f"{n}\n" * 400) if (n := next(turns)) < 1000 else "Done.")
+    model.always("summariser", "Wrote numbered files.")
+
+    ended = await run(team(node(owes=["f/ >= 999"], max_turns=1000)))
+
+    assert (ended.status, ended.review_notes) == ("Completed", None)
+    assert len(model.of("worker")) == 1000 and max(len(request.raw) for request in model.requests) < 16384 * 4
+    assert len(await histories(client, f"{ended.id}.1.1")) > 1
+    assert sum(await history_bytes(client, ended)) / 1000 < 2000
+
+
+async def test_a_large_context_does_not_reach_the_history(run, model, client):
+    model.always("worker", lambda request: write(f"{request.turn}.md") if request.turn < 100 else "Done.")
+
+    ended = await run(team(node(max_turns=200), config={"context_window": 1_000_000}), "word " * 160_000)
+
+    assert ended.status == "Completed" and len(model.requests[-1].raw) > 800_000
+    own, thread = await history_bytes(client, ended)
+    assert own < 850_000 and thread / 100 < 2000
+
+
+async def test_huge_output_is_cut_and_the_rest_can_be_read(run, model, workspace):
+    def read_the_middle(request):
+        return call(
+            "read_file", path=request.results[0].split("All of it is in ")[1].split("]")[0], offset=400_000, limit=1
+        )
+
+    model.on("worker", shell("echo x >> n.txt; seq 1 750000"), read_the_middle, "Done.")
+
+    printed, middle = (await run(team())).results
+
+    assert printed.startswith("1\n2\n") and "750000\nExit status 0." in printed and len(printed) < 17_000
+    assert middle.startswith("400000\n")
+    assert (workspace / "n.txt").read_text() == "x\n"
