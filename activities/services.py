@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from ..composition.library import Library
-from ..composition.schema import ProjectTemplate, TeamConfig
+from ..composition.schema import ProjectTemplate, TeamConfig, TeamNode
 from ..ontology import events as ev
 from ..ontology.messages import WRONG_HOST
 from ..settings import Settings
@@ -43,6 +43,9 @@ class PinnedRun:
     @property
     def folder(self) -> Folder:
         return folder_of(self.project)
+
+    def node(self, agent_id: str) -> TeamNode:
+        return next(node for node in self.team.nodes if node.id == agent_id)
 
     def at(self, name: str, thread: str | None = None) -> Position:
         return Position(self.id, thread, name)

@@ -1,5 +1,7 @@
 """The two ends of an attempt: briefing its agent, and holding its work to the gate."""
 
+from collections.abc import Iterator
+
 from temporalio import activity
 
 from ..ontology import events as ev
@@ -9,6 +11,7 @@ from ..ontology.messages import Attempt, FinishAttempt, Stop, Verdict
 from ..ontology.outputs import Finding, Obligation, judge
 from ..ontology.requested_files import named_files
 from ..ontology.runs import StepStatus
+from ..ontology.syntax import LARGEST_PARSED, syntax_error
 from ..store.log import first, only
 from ..store.transcript import Transcript
 from .briefing import Handover, briefing, owed_by
@@ -72,7 +75,7 @@ class StepActivities:
         if await log.at(position):
             return
         request = text_of(only(await log.at(run.at("request")), ev.UserMessage).content)
-        agent, node = run.agents[attempt.agent], next(n for n in run.team.nodes if n.id == attempt.agent)
+        agent, node = run.agents[attempt.agent], run.node(attempt.agent)
         owed = owed_by(node, request, await services.snapshots.manifest(await services.first_snapshot(run)))
         handovers = [await self._handover(run, thread) for thread in attempt.follows]
         sandbox = first(await log.at(run.at("sandbox")), ev.SandboxStarted)
@@ -107,18 +110,28 @@ class StepActivities:
                 finding = judge(
                     owed, step_start=step_start, attempt_start=attempt_start, now=now, tool_calls=transcript.tool_calls
                 )
+                verdict = _verdict(finding, owed, _why_it_stopped(finish, transcript), transcript)
+                if verdict.status == StepStatus.COMPLETED and run.node(attempt.agent).owes_requested_files:
+                    verdict.review_notes.extend(self._unparsable(owed, now))
                 recorded = await services.log.append(
                     position,
                     ev.ThreadStopped(reason=finish.end.stop),
                     *_made_by_commands(attempt_start, now, transcript),
                     ev.WorkspaceRecorded(snapshot=snapshot),
-                    _verdict(finding, owed, _why_it_stopped(finish, transcript), transcript),
+                    verdict,
                 )
             services.store.transcripts.forget(attempt.thread, run.execution)
         step = only(recorded, ev.StepFinished)
         return Verdict(
             passed=step.status == StepStatus.COMPLETED, retry=step.absence != "None", reason=step.error or ""
         )
+
+    def _unparsable(self, owed: list[Obligation], files: Manifest) -> Iterator[str]:
+        for path in (obligation.path for obligation in owed if not obligation.is_directory):
+            if files[path].size <= LARGEST_PARSED:
+                content = self._services.store.blobs.path(files[path].content).read_text(errors="replace")
+                if error := syntax_error(path, content):
+                    yield f"{path} does not parse: {error}."
 
     async def _handover(self, run: PinnedRun, thread: str) -> Handover:
         began = only(await self._services.log.at(run.at("begin", thread)), ev.StepStarted)

@@ -8,6 +8,7 @@ from .library import Library, Recipe, Role
 from .schema import TeamConfig, TeamEdge, TeamNode
 
 _FILLED_FROM_ROLE = ("name", "role", "description", "system_prompt")
+_WIRING = {"reply", "delegate", "read_plan", "update_plan"}  # The topology needs these, so they cannot be excluded.
 _KINDS_THAT_EDIT = ("content", "code", "test")
 
 
@@ -116,7 +117,8 @@ class _Agent:
             node.max_tokens = node.max_tokens or choice.max_tokens
 
     def expand_profiles(self) -> None:
-        self.node.tools = self.unless_excluded(dict.fromkeys(self.node.tools))
+        excluded = set(self.node.exclude_tools or ()) - _WIRING
+        self.node.tools = [tool for tool in dict.fromkeys(self.node.tools) if tool not in excluded]
         for name in self.node.profiles or ():
             self.grant(self.unless_excluded(self.library.profiles[name].tools), f"profile {name}")
 

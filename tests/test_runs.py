@@ -94,6 +94,12 @@ async def test_the_files_that_a_request_names_are_owed(run, model):
     assert [step.status for step in ended.steps] == ["Failed", "Completed"]
 
 
+async def test_a_requested_file_that_does_not_parse_is_noted(run, model):
+    model.on("worker", write("a.json", "a = {}"), "Done.")
+    ended = await run(team(node(owes_requested_files=True)), "Create a.json")
+    assert "does not parse" in ended.results[0] and "a.json does not parse" in ended.review_notes
+
+
 async def test_the_turn_limit_names_its_setting(run, model):
     model.always("worker", lambda request: write(f"{request.turn}.md"))
     ended = await run(team(node(max_turns=4)))

@@ -8,13 +8,14 @@ from ..tools.declaration import Tool
 from .code_blocks import file_content, is_prose, language_of
 from .endpoint import Endpoint, Watcher
 from .menu import Menu, menu, only_choice, schema_of
-from .narration import narrate
+from .narration import clipped, narrate
 from .replies import RawCall, Reply, as_text, parse_object
 from .wire import Prompt
 
 # A small model that runs on past this has almost always fallen into repeating itself.
 _SMALL_MODEL_OUTPUT = 1200
 _SENTENCE_TOKENS = 80
+_ANY_JSON = {"anyOf": [{"type": "object", "additionalProperties": True}, {"type": "array", "items": {}}]}
 
 
 def _asking_for_a_choice(options: Menu, tools: Sequence[Tool]) -> str:
@@ -27,12 +28,16 @@ def _asking_for_a_choice(options: Menu, tools: Sequence[Tool]) -> str:
 
 
 def _asking_for_content(path: str, transcript: Transcript) -> str:
-    if is_prose(path) and transcript.seen.keys() - transcript.written.keys():
-        # Without this reminder, a small model copies out what it has just read.
-        return f"{transcript.agent.system_prompt}\n\nYour answer will be saved as {path}."
+    # Without a reminder of its job, a small model copies out what it has just read.
+    has_read = bool(transcript.seen.keys() - transcript.written.keys())
+    request = clipped(transcript.task.partition("\n\n")[0], 600)
+    if is_prose(path) and has_read:
+        job = transcript.agent.system_prompt if path not in request else request
+        return f"{job}\n\nYour answer will be saved as {path}."
     if is_prose(path):
         return f"Now write the full text of {path}. Answer with that text only."
-    return f"Now write the full content of {path}. Answer with one {language_of(path)} code block only."
+    reminder = f"{request}\n\n" * has_read
+    return f"{reminder}Now write the full content of {path}. Answer with one {language_of(path)} code block only."
 
 
 async def constrained_turn(
@@ -65,6 +70,8 @@ async def constrained_turn(
 
     name, arguments = choice
     if name == "write_file" and isinstance(path := arguments.get("path"), str) and "content" not in arguments:
-        arguments["content"] = file_content(await ask(_asking_for_content(path, transcript)), path)
+        redrafting_json = path in transcript.written and language_of(path) == "json"
+        written = await ask(_asking_for_content(path, transcript), _ANY_JSON if redrafting_json else None)
+        arguments["content"] = file_content(written, path)
     total.calls = [RawCall(name, as_text(arguments))]
     return total

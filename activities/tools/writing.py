@@ -1,19 +1,14 @@
 """Tools that change a file. They only work out the new content; `changes.py` applies it."""
 
-import ast
 import asyncio
 import hashlib
-import json
-import tomllib
-import warnings
 
+from ...ontology.syntax import syntax_error
 from ..workspace.folder import Refused, in_git
 from .declaration import Arguments, Context, Effect, FileChange, Result, tool
 from .replacing import replace_once
 
 SYNTAX_WARNING = "Warning: it does not parse"
-_PARSERS = {"py": ast.parse, "json": json.loads, "toml": tomllib.loads}
-_LARGEST_PARSED = 200_000
 
 
 class WriteFile(Arguments):
@@ -46,14 +41,7 @@ def _current(context: Context, written: str) -> tuple[str, bytes | None]:
 
 
 def _syntax_note(path: str, content: str) -> str:
-    parse = _PARSERS.get(path.rpartition(".")[2])
-    try:
-        if parse and len(content) <= _LARGEST_PARSED:
-            with warnings.catch_warnings(action="ignore"):
-                parse(content.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        return f" {SYNTAX_WARNING}: {error}."
-    return ""
+    return f" {SYNTAX_WARNING}: {error}." if (error := syntax_error(path, content)) else ""
 
 
 @tool(WriteFile, group="workspace", effect=Effect.FILE_CHANGE, quick=True)
