@@ -53,6 +53,8 @@ class Slot(Frozen):
     server: ServerKind | None = None
     native_tools: bool | None = None
     context_window: PositiveInt | None = None
+    concurrency: PositiveInt = 8
+    takes_subagents: bool = True
 
 
 class Settings(BaseSettings):
@@ -76,6 +78,15 @@ class Settings(BaseSettings):
 
     sandbox: Backend | None = None
     allowed_roots: list[Folder] = Field(default_factory=list)
+
+    searxng_url: WebAddress | None = None
+    allowed_hosts: list[str] = Field(default_factory=list)
+
+    planning_reasoning_effort: str | None = None
+    verification: bool = False
+    decision_mode: Annotated[Literal["off", "shadow", "on"], BeforeValidator(lambda mode: str(mode).lower())] = "off"
+    decision_slot: str | None = None
+    decision_timeout_seconds: PositiveInt = 60
 
     step_rounds: Annotated[int, Field(ge=1, le=20)] = 3
     model_outage_seconds: PositiveInt = 3600

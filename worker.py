@@ -11,12 +11,17 @@ from temporalio.worker import Worker
 
 from .activities.admission import AdmissionActivities
 from .activities.closing import ClosingActivities
+from .activities.gates.decisions import DecisionActivities
+from .activities.gates.outputs import GateActivities
+from .activities.gates.reviews import ReviewActivities
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
+from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
 from .activities.preparation import PreparationActivities
 from .activities.reconciler import reconcile_forever
 from .activities.services import Services
-from .activities.steps import StepActivities
+from .activities.steps.attempts import AttemptActivities
+from .activities.steps.plans import PlanActivities
 from .activities.tools.catalog import load_library
 from .activities.tools.dispatch import ToolActivities
 from .ontology.messages import TASK_QUEUE, host_queue
@@ -34,20 +39,14 @@ logger = logging.getLogger(__name__)
 async def working(client: Client, store: Store, settings: Settings) -> AsyncIterator[None]:
     """Work for as long as the block lasts. Raises at once if the library is inconsistent."""
     services = Services(settings, store, load_library(settings))
-    models, preparation, steps = ModelActivities(services), PreparationActivities(services), StepActivities(services)
-    activities = [
-        AdmissionActivities(services).open,
-        preparation.take_workspace,
-        preparation.start_sandbox,
-        preparation.init_command,
-        preparation.set_status,
-        steps.begin,
-        steps.finish,
-        models.turn,
-        models.compact,
-        ToolActivities(services).call,
-        ClosingActivities(services).close,
+    models = ModelAccess(services)
+    groups = [
+        *(group(services) for group in (AdmissionActivities, PreparationActivities, ClosingActivities)),
+        *(group(services) for group in (AttemptActivities, PlanActivities, ToolActivities, GateActivities)),
+        *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
     ]
+    # Every public method of these classes is an activity.
+    activities = [getattr(group, name) for group in groups for name in dir(group) if not name.startswith("_")]
 
     def polling(queue: str, workflows: list[type]) -> Worker:
         return Worker(

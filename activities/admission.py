@@ -2,6 +2,7 @@
 
 import logging
 import re
+import secrets
 
 from pydantic import ValidationError
 from sqlmodel import col, func, select
@@ -10,15 +11,16 @@ from temporalio import activity
 
 from ..composition.loading import load, read_shipped
 from ..ontology import events as ev
-from ..ontology.content import as_blocks, one_line, title_of
+from ..ontology.content import as_blocks, title_of
 from ..ontology.errors import BadInput, LongshiftError, problems_in
-from ..ontology.messages import Member, OpenRun, Team
+from ..ontology.messages import OpenRun, Team
 from ..ontology.runs import RunRequest, RunStatus
 from ..store.log import Position
 from ..store.tables import BuildRun, Project
-from .agents import breaker_for, settle_agents
+from .agents import settle_agents
 from .models.slots import Slots
 from .services import Services
+from .teams import team_of, total_steps
 from .workspace.access import permitted
 
 logger = logging.getLogger(__name__)
@@ -50,19 +52,7 @@ class AdmissionActivities:
             await log.append(Position(row.id, None, "end"), ev.RunEnded(status=RunStatus.FAILED, error=str(error)))
             raise
 
-        run = await self._services.read_run(row.id)
-        team, breaker = run.team, breaker_for(run.team, run.agents)
-        return Team(
-            name=team.name or row.template_id or "team",
-            host=run.project.host,
-            topology=team.topology,
-            members=[
-                Member(id=node.id, max_turns=node.max_turns or breaker.max_turns_per_agent) for node in team.nodes
-            ],
-            step_rounds=team.step_rounds or self._services.settings.step_rounds,
-            loop_threshold=breaker.infinite_loop_threshold,
-            init_commands=[one_line(command, 60) for command in team.container_init_commands or ()],
-        )
+        return team_of(await self._services.read_run(row.id), self._services)
 
     async def _claim(self, opening: OpenRun) -> BuildRun:
         """The run's row. Longshift's own client has made it already; a bare Temporal client has not."""
@@ -80,7 +70,10 @@ class AdmissionActivities:
         written = read_shipped(request.template) if isinstance(request.template, str) else request.template
         loaded = load(written, services.library, request.overrides)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
-        agents = settle_agents(loaded.template.team, services.library, Slots(settings, own_slot))
+        slots = Slots(settings, own_slot)
+        agents = settle_agents(loaded.template.team, services.library, slots, settings)
+        for agent in agents.values():
+            slots.get(agent.slot)
         for grant in loaded.grants:
             logger.info("%s: %s gets %s (%s)", row.id, grant.node, grant.tool, grant.reason)
         if loaded.warnings:
@@ -98,7 +91,8 @@ class AdmissionActivities:
             row.template_id = title_of(loaded.template.id) or None
             row.template = loaded.template.model_dump(mode="json")
             row.agents = {name: agent.model_dump() for name, agent in agents.items()}
-            row.total_steps = len(agents)
+            row.outcome = request.outcome and request.outcome.model_dump()
+            row.total_steps = total_steps(loaded.template.team)
 
     async def _project(self, session: AsyncSession, request: RunRequest, run_id: str) -> Project:
         settings = self._services.settings
@@ -115,11 +109,10 @@ class AdmissionActivities:
             project.refuse_other_folder(folder and str(folder))
             return project
 
-        # Names that the user did not choose give way to those that are taken.
-        stem = request.project or title_of(folder.name if folder else run_id)[:90] or "project"
-        name, number = stem, 1
-        while await find(Project.name == name):
-            name = f"{stem}-{(number := number + 1)}"
+        # A name that the user did not choose must not be one that they might choose for something else.
+        name = request.project or title_of(folder.name if folder else run_id)[:90]
+        if not request.project and (folder or not name or await find(Project.name == name)):
+            name = f"{name}-{secrets.token_hex(3)}"
         project = Project(name=name, host=settings.host_id, local_path=str(folder or ""), managed=folder is None)
         session.add(project)
         await session.flush()

@@ -3,17 +3,15 @@
 from temporalio import activity
 
 from ..ontology import events as ev
-from ..ontology.content import text_of
 from ..ontology.errors import LongshiftError
-from ..ontology.files import Manifest, describe_changes
+from ..ontology.files import describe_changes
 from ..ontology.messages import CloseRun
-from ..ontology.outputs import shortfalls
 from ..ontology.runs import RunResult, RunStatus, StepStatus
 from ..store.log import Position, first, only
-from .briefing import owed_by
+from .gates.notes import review_notes
+from .gates.outputs import MOST_FILES_LOGGED
 from .sandbox.jobs import forbid_new_jobs
 from .services import PinnedRun, Services
-from .steps import MOST_FILES_LOGGED
 from .tools.dispatch import close_calls
 
 _LONGEST_RESULT = 100_000  # The workflow's result crosses Temporal. The store has all of it.
@@ -74,15 +72,5 @@ class ClosingActivities:
         if close.status != RunStatus.COMPLETED:
             return ending.model_copy(update={"files": files})
         last = only(await services.log.at(run.at("finish", close.result_thread)), ev.StepFinished)
-        notes = await self._review_notes(run, before, now)
+        notes = await review_notes(services, run, before, now)
         return ev.RunEnded(status=close.status, result=last.result, review_notes=notes, files=files)
-
-    async def _review_notes(self, run: PinnedRun, before: Manifest, now: Manifest) -> list[str]:
-        log = self._services.log
-        finished = [item.event for item in reversed(await log.about(run.id, "step.finished"))]
-        notes = [note for step in finished if isinstance(step, ev.StepFinished) for note in step.review_notes]
-        request = text_of(only(await log.at(run.at("request")), ev.UserMessage).content)
-        for node in run.team.nodes:
-            gaps = shortfalls(owed_by(node, request, before), now)
-            notes += [f"At the end of the run, what {node.id} owes is not there: {gap}." for gap in gaps]
-        return notes

@@ -12,7 +12,9 @@ from ..store.log import Position, only
 from .sandbox.backends import best_backend
 from .sandbox.jobs import Job
 from .services import PinnedRun, Services, scratch_folder
+from .steps.attempts import PROJECT_NOTES
 from .workspace.access import permitted
+from .workspace.folder import Refused, sibling
 
 _INIT_OUTPUT_BYTES = 4000
 
@@ -36,6 +38,7 @@ class PreparationActivities:
         if not await services.log.at(run.at("workspace")):
             async with services.snapshots.taken(run.project) as (snapshot, _):
                 await services.log.append(run.at("workspace"), ev.WorkspaceRecorded(snapshot=snapshot))
+        await asyncio.to_thread(_lay_out, run)
 
     @activity.defn(name="StartSandbox")
     async def start_sandbox(self, run_id: str) -> None:
@@ -61,19 +64,10 @@ class PreparationActivities:
         position = run.at(f"init{init.index}")
         if not (recorded := await services.log.at(position)):
             sandbox = await services.sandbox(run)
-            job, seconds = Job(sandbox, f"init-{init.index}"), settings.command_timeout_seconds
-            outcome = await job.run(command, seconds, settings.max_command_output_mb * 2**20, as_root=True)
+            job = Job(sandbox, f"init-{init.index}")
+            exit_code, output = await job.run_for_the_engine(command, settings, _INIT_OUTPUT_BYTES, as_root=True)
             await sandbox.hand_back_files()
-            output = (
-                job.output(_INIT_OUTPUT_BYTES)
-                + {
-                    "exited": "",
-                    "timed_out": f"\nKilled after {seconds} s. Raise the setting command_timeout_seconds.",
-                    "flooded": "\nKilled for printing too much. Raise the setting max_command_output_mb.",
-                    "lost": "\nIt was cut off, and its outcome is unknown.",
-                }[outcome.end]
-            )
-            ran = ev.InitCommandRan(command=command, exit_code=outcome.exit_code, output=output.strip())
+            ran = ev.InitCommandRan(command=command, exit_code=exit_code, output=output)
             recorded = await services.log.append(position, ran)
         if (ran := only(recorded, ev.InitCommandRan)).exit_code != 0:
             status = "" if ran.exit_code is None else f" with exit status {ran.exit_code}"
@@ -85,6 +79,21 @@ class PreparationActivities:
         await self._services.log.append(Position(change.run, None, f"status{change.change}"), event)
 
 
+def _lay_out(run: PinnedRun) -> None:
+    """Make the template's folders and project notes, where the workspace lacks them."""
+    folder, notes = run.folder, run.template.project_config_template
+    try:
+        for path in run.template.directories:
+            with folder.directory(folder.locate(path.replace("\\", "/")), create=True):
+                pass
+        if notes and folder.stat(PROJECT_NOTES) is None:
+            folder.write(draft := sibling(PROJECT_NOTES, "notes"), notes.encode())
+            folder.rename(draft, PROJECT_NOTES)
+    except (OSError, Refused) as error:
+        raise LongshiftError(f"The template's directories cannot be made in {folder.root}: {error}") from None
+
+
 def _needs_a_sandbox(run: PinnedRun) -> bool:
     runs_commands = any("run_command" in agent.tools for agent in run.agents.values())
-    return runs_commands or bool(run.team.container_init_commands)
+    checks = [part.check for part in [*run.team.nodes, *(run.team.plan_steps or ())]]
+    return runs_commands or any(checks) or bool(run.team.container_init_commands)

@@ -10,7 +10,10 @@ from temporalio.exceptions import ApplicationError
 from ..composition.library import Library
 from ..composition.schema import ProjectTemplate, TeamConfig, TeamNode
 from ..ontology import events as ev
-from ..ontology.messages import WRONG_HOST
+from ..ontology.content import text_of
+from ..ontology.files import Manifest
+from ..ontology.messages import WRONG_HOST, Member
+from ..ontology.runs import Outcome
 from ..settings import Settings
 from ..store.database import Store
 from ..store.log import EventLog, Position, RunIsOver, only
@@ -35,17 +38,34 @@ class PinnedRun:
     execution: str
     project: Project
     queue_number: int
-    team: TeamConfig
+    template: ProjectTemplate
+    outcome: Outcome | None
     agents: dict[str, ev.Agent]
     sandbox_choice: str | None
     sandbox: Sandbox | None = None
 
     @property
+    def team(self) -> TeamConfig:
+        return self.template.team
+
+    @property
     def folder(self) -> Folder:
         return folder_of(self.project)
 
-    def node(self, agent_id: str) -> TeamNode:
-        return next(node for node in self.team.nodes if node.id == agent_id)
+    def node(self, agent_id: str) -> TeamNode | None:
+        """A subagent has none."""
+        return next((node for node in self.team.nodes if node.id == agent_id), None)
+
+    def member(self, agent_id: str) -> Member:
+        agent, node = self.agents[agent_id], self.node(agent_id)
+        refinements = node.reflection.max_refinements if node and node.reflection and node.reflection.enabled else 0
+        return Member(
+            id=agent_id,
+            slot=agent.slot,
+            capacity=agent.slot_capacity,
+            max_turns=agent.max_turns,
+            refinements=refinements,
+        )
 
     def at(self, name: str, thread: str | None = None) -> Position:
         return Position(self.id, thread, name)
@@ -71,9 +91,12 @@ class Services:
         row, project = await self.store.runs.row(run_id) or (None, None)
         if not (row and project and row.execution and row.agents and row.queue_number):
             raise RunIsOver(f"Run {run_id} is not in the store.")
-        team = ProjectTemplate.model_validate(row.template).team
+        template = ProjectTemplate.model_validate(row.template)
+        outcome = Outcome.model_validate(row.outcome) if row.outcome else None
         agents = {name: ev.Agent.model_validate(agent) for name, agent in row.agents.items()}
-        return PinnedRun(run_id, row.execution, project, row.queue_number, team, agents, row.sandbox_choice)
+        return PinnedRun(
+            run_id, row.execution, project, row.queue_number, template, outcome, agents, row.sandbox_choice
+        )
 
     async def transcript(self, run: PinnedRun, thread: str) -> Transcript:
         return await self.store.transcripts.load(run.id, thread, run.execution)
@@ -83,13 +106,19 @@ class Services:
         if host not in (None, self.settings.host_id):
             raise ApplicationError(f"This worker is not on host {host}.", type=WRONG_HOST, non_retryable=True)
 
-    async def first_snapshot(self, run: PinnedRun) -> str:
-        return only(await self.log.at(run.at("workspace")), ev.WorkspaceRecorded).snapshot
+    async def request(self, run: PinnedRun) -> str:
+        return text_of(only(await self.log.at(run.at("request")), ev.UserMessage).content)
+
+    async def files_at(self, run: PinnedRun, moment: str, thread: str | None = None) -> Manifest:
+        """The workspace as recorded at a position: `workspace` before the run, or a thread's `begin` or `stopped`."""
+        return await self.snapshots.manifest(
+            only(await self.log.at(run.at(moment, thread)), ev.WorkspaceRecorded).snapshot
+        )
 
     async def sandbox(self, run: PinnedRun, backend: str | None = None) -> Sandbox:
         """The run's sandbox. `backend` is given only by the activity that chooses it."""
         if run.sandbox is None:
-            files = await self.snapshots.manifest(await self.first_snapshot(run))
+            files = await self.files_at(run, "workspace")
             spec = SandboxSpec(
                 name=f"longshift-{run.execution}",
                 workspace=run.folder.root,

@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterator
 
 from ..ontology.errors import choices, json_path
+from ..ontology.plans import MAX_PLAN_STEPS
 from .fields import Block, Unsupported
 from .library import Library
-from .resolver import usable_tools
-from .schema import ProjectTemplate, TeamConfig
+from .resolver import lead_of, usable_tools, within_reach
+from .schema import ProjectTemplate, SubagentDefaults, TeamConfig
 from .spelling import Location
 
-_TOPOLOGIES = ("single", "sequential")
 _NETWORK_POLICIES = ("Unrestricted", "Isolated")
-_WRITERS = {"write_file", "edit_file", "run_command"}
+_EFFORTS = ("", "none", "off", "low", "medium", "high", "xhigh")
+_PLANNING = {"create_plan", "update_plan"}
+_WRITERS = {"write_file", "edit_file", "run_command", "download_pdf", "delegate", "spawn_subagents"}
 
 
 def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
@@ -37,6 +39,14 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
             for position, name in enumerate(names or ()):
                 if name not in known:
                     yield f"{at}.{key}[{position}]: this version has no {noun} {name!r}. {choices(name, known)}"
+    if (children := team.subagent_defaults) and children.tools != SubagentDefaults().tools:
+        for index, name in enumerate(children.tools):
+            if name not in library.tool_groups or name in _PLANNING:
+                usable = library.tool_groups.keys() - _PLANNING
+                yield f"team.subagent_defaults.tools[{index}]: subagents have no tool {name!r}. {choices(name, usable)}"
+    for index, step in enumerate(team.plan_steps or ()):
+        if step.agent_id not in ids:
+            yield f"team.plan_steps[{index}].agent_id: no node {step.agent_id!r}. {choices(step.agent_id, ids)}"
     for index, edge in enumerate(team.edges):
         for key, name in (("from", edge.source), ("to", edge.to)):
             if name not in ids:
@@ -46,9 +56,7 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
 def reasons_not_to_run(template: ProjectTemplate, library: Library) -> Iterator[str]:
     """Why the engine cannot do all that a resolved template asks."""
     team = template.team
-    if team.topology not in _TOPOLOGIES:
-        key = "recipe" if team.recipe else "topology"
-        yield f"team.{key}: {team.topology!r} is not supported in this version. Set it to single or sequential."
+    yield from _flaws_of_leadership(team)
     if team.topology == "single" and len(team.nodes) > 1:
         yield f"team.topology: 'single' runs one agent, but there are {len(team.nodes)}. Use 'sequential'."
     if team.network_policy not in _NETWORK_POLICIES:
@@ -57,14 +65,50 @@ def reasons_not_to_run(template: ProjectTemplate, library: Library) -> Iterator[
         yield f"{json_path(location)}: is not supported in this version. Remove it."
 
 
+def _flaws_of_leadership(team: TeamConfig) -> Iterator[str]:
+    supervisors = [index for index, node in enumerate(team.nodes) if node.is_supervisor]
+    needs_one = team.topology == "hierarchical" and len(team.nodes) > 1 and not team.plan_steps
+    if needs_one and not supervisors:
+        yield "team.nodes: a hierarchical team needs a node with is_supervisor. Add one, or set another topology."
+    for index in supervisors[1:]:
+        yield f"team.nodes[{index}].is_supervisor: a team has one supervisor. Give this node the tool `delegate`."
+    for index, node in enumerate(team.nodes):
+        may_plan = (node.is_supervisor or len(team.nodes) == 1) and team.topology != "roundtable"
+        if _PLANNING & set(node.tools) and not may_plan:
+            yield f"team.nodes[{index}].tools: only a supervisor makes or changes plans, and not at a roundtable."
+    if team.plan_steps and team.topology != "hierarchical":
+        yield "team.plan_steps: only a hierarchical team follows a declared plan. Set the topology to that."
+    if len(team.plan_steps or ()) > MAX_PLAN_STEPS:
+        yield f"team.plan_steps: has over {MAX_PLAN_STEPS} steps. Split the job."
+
+
+def _idle_nodes(team: TeamConfig) -> set[str]:
+    if team.topology not in ("hierarchical", "dynamic-parallel"):
+        return set()
+    working = {lead_of(team).id, *(step.agent_id for step in team.plan_steps or ())}
+    for node in team.nodes:
+        if {"delegate", "create_plan"} & set(node.tools):
+            working.update(within_reach(team, node.id))
+    return {node.id for node in team.nodes} - working
+
+
 def doubts(team: TeamConfig, library: Library) -> Iterator[str]:
     """What runs, but probably not as its author meant."""
+    if (team.config.reasoning_effort or "").lower() not in _EFFORTS:
+        yield "team.config.reasoning_effort: is not low, medium, high or xhigh, so reasoning stays off."
     order = {node.id: index for index, node in enumerate(team.nodes)}
     for index, edge in enumerate(team.edges):
         if team.topology == "sequential" and order[edge.source] >= order[edge.to]:
             yield f"team.edges[{index}]: a sequential team runs its nodes as listed, whatever its edges say."
+    idle = _idle_nodes(team)
     for index, node in enumerate(team.nodes):
         usable = usable_tools(node, library)
+        if not node.role_id and node.role.lower() in library.roles and usable == ["reply"]:
+            yield f"team.nodes[{index}].role: is only a title, and gives no tools. Did you mean 'role_id'?"
+        if node.id in idle:
+            yield f"team.nodes[{index}]: nobody can give it work. Add an edge to it from a node that delegates."
+        if node.requires_evidence and not {"web_search", "web_fetch"} & set(usable):
+            yield f"team.nodes[{index}]: requires evidence but cannot search. Add the profile 'researcher'."
         for tool in (tool for tool in node.tools if tool not in usable):
             yield f"team.nodes[{index}].mcp_servers: hides {tool}. Add {library.tool_groups[tool]!r} to allow it."
         if (node.required_output or node.owes_requested_files) and not _WRITERS & set(usable):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from ..ontology.outputs import Obligation
+from ..ontology.obligations import Obligation
 
 
 class Block(BaseModel):
@@ -80,6 +80,13 @@ def _output(entry: str) -> str:
     return entry
 
 
+def _folder(path: str) -> str:
+    if Obligation.parse(f"{path.rstrip('/')}/").duty or not path.strip():
+        raise ValueError(f"{path!r} is not a folder in the workspace.")
+    return path
+
+
+WorkspaceFolder = Annotated[str, AfterValidator(_folder)]
 Size = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_size)]
 Cores = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_cores)]
 Output = Annotated[str, AfterValidator(_output)]

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from .library import Library, Recipe, Role
-from .schema import TeamConfig, TeamEdge, TeamNode
+from .schema import SubagentDefaults, TeamConfig, TeamEdge, TeamNode
 
 _FILLED_FROM_ROLE = ("name", "role", "description", "system_prompt")
-_WIRING = {"reply", "delegate", "read_plan", "update_plan"}  # The topology needs these, so they cannot be excluded.
+_WIRING = {
+    "reply",
+    "delegate",
+    "read_plan",
+    "update_plan",
+    "spawn_subagents",
+}  # The topology needs these, so they cannot be excluded.
 _KINDS_THAT_EDIT = ("content", "code", "test")
 
 
@@ -55,8 +61,21 @@ def _resolve(written: TeamConfig, library: Library, kept: Collection[str]) -> Re
             agent.expand_profiles()
             agent.wire(team.topology)
             agent.allow_edits()
+        if team.topology == "dynamic-parallel" and node is lead_of(team):
+            agent.grant(["spawn_subagents", "reply"], "lead of a dynamic-parallel team")
         agent.derive_servers()
     return Resolution(team, grants)
+
+
+def lead_of(team: TeamConfig) -> TeamNode:
+    return next((node for node in team.nodes if node.is_supervisor), team.nodes[0])
+
+
+def within_reach(team: TeamConfig, agent_id: str) -> list[str]:
+    """Whom an agent may give work to. Only a hierarchical team reads its edges."""
+    if team.topology == "hierarchical" and team.edges:
+        return list(dict.fromkeys(edge.to for edge in team.edges if edge.source == agent_id and edge.to != agent_id))
+    return [node.id for node in team.nodes if node.id != agent_id and not node.is_supervisor]
 
 
 def _apply_recipe(team: TeamConfig, recipe: Recipe) -> None:
@@ -65,7 +84,7 @@ def _apply_recipe(team: TeamConfig, recipe: Recipe) -> None:
     if team.edges or len(team.nodes) < 2:
         return
     ids = [node.id for node in team.nodes]
-    lead = next((node.id for node in team.nodes if node.is_supervisor), ids[0])
+    lead = lead_of(team).id
     pairs = {
         "none": [],
         "chain": pairwise(ids),
@@ -142,6 +161,8 @@ class _Agent:
             self.node.mcp_servers = list(dict.fromkeys(group for group in groups if group))
 
 
-def usable_tools(node: TeamNode, library: Library) -> list[str]:
+def usable_tools(node: TeamNode | SubagentDefaults, library: Library) -> list[str]:
     """A resolved node's tools, less those whose group its `mcp_servers` leaves out."""
-    return [tool for tool in node.tools if library.tool_groups.get(tool) in (None, *(node.mcp_servers or ()))]
+    groups = library.tool_groups
+    allowed = groups.values() if node.mcp_servers is None else (None, *node.mcp_servers)
+    return [tool for tool in node.tools if tool in groups and groups[tool] in allowed]

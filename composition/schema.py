@@ -21,9 +21,11 @@ from .fields import (
     Seconds,
     Temperature,
     Unsupported,
+    WorkspaceFolder,
     any_case,
     omitted_when,
 )
+from .reviews import Decision, ReflectionConfig, VerificationConfig
 
 MAX_NODES = 500
 
@@ -50,17 +52,7 @@ class TeamGlobalConfig(Block):
     """Tokens that a conversation may grow to before it is compacted."""
     reasoning_effort: str | None = None
     """low, medium, high or xhigh turns a model's reasoning on. Anything else leaves it off."""
-    discussion_rounds: Annotated[Positive, UNSUPPORTED] = 2
-
-
-class ReflectionConfig(Block):
-    enabled: Annotated[bool, UNSUPPORTED] = False
-    criteria: list[str] = Field(default_factory=lambda: ["completeness", "clarity"])
-    max_refinements: Annotated[int, Field(ge=0, le=3)] = 1
-    use_separate_model: bool = False
-    critic_model_id: str | None = None
-    critic_preferred_instance: str | None = None
-    min_output_length_for_reflection: Annotated[int, Field(ge=0)] = 200
+    discussion_rounds: Annotated[int, Field(ge=1, le=50)] = 2
 
 
 class TeamNode(Block):
@@ -77,13 +69,13 @@ class TeamNode(Block):
     """Named sets of tools, added to `tools`."""
     exclude_tools: list[str] | None = None
     """Tools removed after profiles are expanded."""
-    requires_evidence: Annotated[bool | None, UNSUPPORTED] = None
+    requires_evidence: bool | None = None
     role_id: str | None = None
     """A role from the library, which fills every field left empty."""
     mcp_servers: list[str] | None = None
     """The tool groups that the agent may use. Derived from its tools when null."""
     description: str = ""
-    is_supervisor: Annotated[bool, UNSUPPORTED] = False
+    is_supervisor: bool = False
     model_id: str | None = None
     preferred_instance: str | None = None
     """The slot that serves this agent."""
@@ -99,6 +91,10 @@ class TeamNode(Block):
     """What must be in the workspace when the agent is done: `file`, `dir/` or `dir/ >= N`."""
     owes_requested_files: bool = omitted_when(False)
     """Also owe the files that the run's message asks for by name or, if it names none, any file."""
+    check: str | None = omitted_when(None)
+    """A command that must exit with 0 in the sandbox when the agent is done."""
+    cites_team_sources: bool = omitted_when(False)
+    """Every address that the agent writes must come from a search or fetch by someone in this run."""
     container_settings: Annotated[AgentContainerSettings | None, UNSUPPORTED] = omitted_when(None)
 
 
@@ -131,8 +127,8 @@ class ThinkingModelOverrides(Block):
     """Wider ceilings for a team whose model the capability table lists as a reasoning model."""
 
     max_turns_per_agent: Positive = 35
-    step_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 0
-    session_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 1800
+    step_timeout_seconds: Seconds = 0
+    session_timeout_seconds: Seconds = 1800
 
 
 class CircuitBreakerConfig(Block):
@@ -146,23 +142,20 @@ class CircuitBreakerConfig(Block):
 
     max_turns_per_agent: Positive = 10
     """Model turns per attempt, for nodes without `max_turns`."""
-    step_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 1800
-    session_timeout_seconds: Annotated[Seconds, UNSUPPORTED] = 600
+    step_timeout_seconds: Seconds = 1800
+    session_timeout_seconds: Seconds = 600
     infinite_loop_threshold: Annotated[int, Field(ge=0), AfterValidator(_repeats)] = 3
     """Stop an agent that repeats the same calls, with the same results, this many times. 0 never does."""
-    max_replans_per_session: Annotated[int, Field(ge=0), UNSUPPORTED] = 2
+    max_replans_per_session: Annotated[int, Field(ge=0, le=100)] = 2
     thinking_model_overrides: ThinkingModelOverrides | None = Field(default_factory=ThinkingModelOverrides)
 
 
 class DeclaredStep(Block):
     agent_id: str = ""
     description: str = ""
-
-
-class VerificationConfig(Block):
-    enabled: bool = True
-    verifier_preferred_instance: str | None = None
-    trajectory_judge_preferred_instance: str | None = None
+    required_outputs: list[Output] | None = omitted_when(None)
+    """Owed instead of the node's outputs."""
+    check: str | None = omitted_when(None)
 
 
 class Budget(Block):
@@ -197,16 +190,16 @@ class TeamConfig(Block):
     """Run once, as root, before any agent. One that fails ends the run."""
     network_policy: NetworkPolicy = "Unrestricted"
     allowed_domains: Annotated[list[str] | None, UNSUPPORTED] = None
-    subagent_defaults: Annotated[SubagentDefaults | None, UNSUPPORTED] = None
+    subagent_defaults: SubagentDefaults | None = None
     target_collections: Annotated[list[str] | None, UNSUPPORTED] = None
     tool_requests: Annotated[ToolRequests | None, Unsupported(inert=("deny",))] = None
     """What happens when an agent calls a tool that it does not hold."""
     step_rounds: Annotated[int, Field(ge=1, le=20)] | None = None
     """Attempts that an agent gets at the files it owes."""
-    verifier_instance: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
-    enforce_node_required_output: Annotated[bool, UNSUPPORTED] = False
-    plan_serial_steps: Annotated[bool, UNSUPPORTED] = False
-    plan_steps: Annotated[list[DeclaredStep] | None, UNSUPPORTED] = None
+    verifier_instance: str | None = omitted_when(None)
+    enforce_node_required_output: bool = False
+    plan_serial_steps: bool = False
+    plan_steps: list[DeclaredStep] | None = None
     gpu_services: Annotated[list[str] | None, UNSUPPORTED] = None
     template_id: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
     image_model: Annotated[str | None, UNSUPPORTED] = None
@@ -217,7 +210,9 @@ class TeamConfig(Block):
     generation_notes: Annotated[list[str] | None, UNSUPPORTED] = None
     mounted_paths: Annotated[list[VolumeMount] | None, UNSUPPORTED] = omitted_when(None)
     shared_workspace: Annotated[SharedWorkspaceConfig | None, UNSUPPORTED] = omitted_when(None)
-    verification: Annotated[VerificationConfig | None, UNSUPPORTED] = omitted_when(None)
+    verification: VerificationConfig | None = omitted_when(None)
+    decisions: list[Decision] | None = omitted_when(None)
+    """What the decision layer asks about each step, when the operator has switched it on."""
     budget: Annotated[Budget | None, UNSUPPORTED] = omitted_when(None)
 
 
@@ -231,7 +226,7 @@ class ProjectTemplate(CamelBlock):
     category: str = "General"
     default_tier: Annotated[str, UNSUPPORTED] = "Staging"
     team: TeamConfig = Field(default_factory=TeamConfig)
-    directories: Annotated[list[str], UNSUPPORTED] = Field(default_factory=list)
-    project_config_template: Annotated[str | None, UNSUPPORTED] = None
+    directories: list[WorkspaceFolder] = Field(default_factory=list)
+    project_config_template: str | None = None
     knowledge_folders: Annotated[list[str] | None, UNSUPPORTED] = None
     seed_knowledge_base: Annotated[bool, UNSUPPORTED] = True

@@ -21,6 +21,9 @@ _GUARDS = {
     "circuitbreaker": "team.circuit_breaker",
     "requiredoutput": "team.nodes[].required_output",
     "excludetools": "team.nodes[].exclude_tools",
+    "requiresevidence": "team.nodes[].requires_evidence",
+    "check": "team.nodes[].check",
+    "verification": "team.verification",
     "nodes": "team.nodes",
 }
 _IGNORED = ("$schema", "iscore")

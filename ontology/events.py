@@ -8,9 +8,13 @@ from pydantic import Field, TypeAdapter
 
 from .base import Frozen
 from .content import ContentBlock
-from .runs import Absence, FileChange, RunStatus, StepStatus, Usage
+from .plans import Plan
+from .runs import Absence, FileChange, RunStatus, StepKind, StepStatus, Usage, Verification
 
 SCHEMA_VERSION = 1
+
+Assessment = Literal["step.verified", "step.trajectory_judged", "agent.reflected", "span.outcome_evaluation_end"]
+Purpose = Literal["turn", "compaction", "discarded", "review"]
 
 
 class UserMessage(Frozen):
@@ -58,6 +62,7 @@ class ToolResult(Frozen):
     content: list[ContentBlock]
     is_error: bool = False
     seen: dict[str, str] = Field(default_factory=dict)  # Path to digest, of files the agent now knows.
+    sources: list[str] | None = None  # The addresses that a successful search or fetch returned.
     duration_ms: int = 0
 
 
@@ -88,12 +93,20 @@ class Agent(Frozen):
     max_tokens: int
     context_window: int
     reasoning_effort: str | None
+    max_turns: int
+    slot_capacity: int
 
 
 class ThreadStarted(Frozen):
     type: Literal["subagent.started"] = "subagent.started"
     agent: Agent
+    kind: StepKind
+    iteration: int
+    depth: int
+    parent_thread_id: str | None
+    parent_tool_use_id: str | None
     owed: list[str]
+    check: str | None
     relevant_files: list[str]  # Existing files that the task concerns.
 
 
@@ -106,7 +119,7 @@ class ModelRequestEnd(Frozen):
     type: Literal["span.model_request_end"] = "span.model_request_end"
     model: str
     slot: str
-    purpose: Literal["turn", "compaction", "discarded"]
+    purpose: Purpose
     model_usage: Usage
     finish_reason: str
     duration_ms: int
@@ -134,19 +147,90 @@ class ArtifactWritten(Frozen):
 class StepStarted(Frozen):
     type: Literal["step.started"] = "step.started"
     agent_id: str
-    step_number: int
+    kind: StepKind
     attempt: int
+    step_number: int | None
+    parent_thread_id: str | None
 
 
-class StepFinished(Frozen):
-    """The gate's verdict on one attempt."""
-
-    type: Literal["step.finished"] = "step.finished"
+class _Judged(Frozen):
     status: StepStatus
     absence: Absence = Absence.NONE
     error: str | None = None
+    worth_retrying: bool = False
     result: str | None = None
+    files: list[str] = Field(default_factory=list)  # What the step changed, over all its attempts.
+    planned: bool = False
     review_notes: list[str] = Field(default_factory=list)
+
+
+class GatesChecked(_Judged):
+    """How an attempt stands by its files, sources and check, before any model reviews it."""
+
+    type: Literal["step.gates_checked"] = "step.gates_checked"
+
+
+class StepFinished(_Judged):
+    type: Literal["step.finished"] = "step.finished"
+    verification_status: Verification | None = None
+
+
+class CheckRan(Frozen):
+    type: Literal["step.check_ran"] = "step.check_ran"
+    command: str
+    exit_code: int | None
+    output: str
+
+
+class Criterion(Frozen):
+    text: str
+    met: bool
+    evidence: str
+
+
+class Assessed(Frozen):
+    """A model's review, criterion by criterion. The verdict is computed from those, never taken on its word."""
+
+    type: Assessment
+    verdict: Verification
+    criteria: list[Criterion]
+    problem: str | None = None  # Why it is inconclusive.
+
+    @property
+    def score(self) -> float | None:
+        return sum(criterion.met for criterion in self.criteria) / len(self.criteria) if self.criteria else None
+
+    @property
+    def objections(self) -> str:
+        return self.problem or " ".join(f"Not met: {c.text} ({c.evidence})" for c in self.criteria if not c.met)
+
+
+class DecisionMade(Frozen):
+    type: Literal["decision.made"] = "decision.made"
+    primitive: Literal["choice", "score", "noul"]
+    question: str
+    question_hash: str
+    options_count: int
+    input_excerpt: str
+    chosen_value: str | None
+    probability: float | None
+    calibrated: bool
+    backend: str
+    model_id: str
+    slot: str
+    latency_ms: int
+    agent_name: str
+    round: int
+    outcome: Literal["ok", "refused", "timeout", "error"]
+    action: Literal["bounced", "passed", "shadow"]
+
+
+class PlanWritten(Frozen):
+    """The whole plan, each time that it is made or changed."""
+
+    type: Literal["plan.created", "plan.updated"]
+    iteration: int
+    plan: Plan
 
 
 class WorkspaceRecorded(Frozen):
@@ -158,6 +242,7 @@ class WorkspaceRestored(Frozen):
     type: Literal["workspace.restored"] = "workspace.restored"
     snapshot: str
     replaced_snapshot: str
+    to_start: bool  # To how it was before the run, rather than back from an earlier restore.
 
 
 class SandboxStarted(Frozen):
@@ -194,7 +279,7 @@ class RunRunning(Frozen):
 
 class RunIdle(Frozen):
     type: Literal["session.status_idle"] = "session.status_idle"
-    status: Literal[RunStatus.PAUSED, RunStatus.WAITING, RunStatus.PENDING]
+    status: RunStatus
 
 
 class RunEnded(Frozen):
@@ -221,7 +306,12 @@ Event = Annotated[
     | PermissionDecided
     | ArtifactWritten
     | StepStarted
+    | GatesChecked
     | StepFinished
+    | CheckRan
+    | Assessed
+    | DecisionMade
+    | PlanWritten
     | WorkspaceRecorded
     | WorkspaceRestored
     | SandboxStarted

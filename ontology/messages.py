@@ -7,10 +7,10 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from .base import Frozen
-from .runs import RunStatus
+from .runs import RunStatus, StepKind, StepStatus
 
 TASK_QUEUE = "longshift"
 WRONG_HOST = "WrongHost"
@@ -38,19 +38,42 @@ class OpenRun(Frozen):
 
 class Member(Frozen):
     id: str
+    slot: str
+    capacity: int  # How many threads of this run its slot serves at once.
     max_turns: int
+    refinements: int
+
+
+class Rules(Frozen):
+    """What holds for every step of a run, at any depth."""
+
+    run: str
+    host: str
+    step_rounds: int
+    step_seconds: int
+    loop_threshold: int
 
 
 class Team(Frozen):
     """The part of the pinned team that steers the workflows."""
 
-    name: str
-    host: str
+    rules: Rules
     topology: str
     members: list[Member]
-    step_rounds: int
-    loop_threshold: int
+    supervisor: str | None
+    planner: str | None
+    has_declared_plan: bool
+    can_amend_plan: bool
+    max_replans: int
+    discussion_rounds: int
+    session_seconds: int
+    total_steps: int
     init_commands: list[str]  # Labels; the activity reads the command itself from the store.
+    checked_members: list[str]
+    graded_iterations: int
+
+    def member(self, agent_id: str) -> Member:
+        return next(member for member in self.members if member.id == agent_id)
 
 
 class InitCommand(Frozen):
@@ -61,22 +84,43 @@ class InitCommand(Frozen):
 class SetStatus(Frozen):
     run: str
     change: int
-    status: Literal[RunStatus.RUNNING, RunStatus.PAUSED, RunStatus.PENDING]
+    status: RunStatus
+
+
+class Origin(Frozen):
+    """The tool call, and which of its tasks, that a delegate or subagent works on."""
+
+    thread: str
+    tool_use_id: str
+    index: int
+
+
+class Assignment(Frozen):
+    """One step: a piece of work for one agent."""
+
+    key: str
+    kind: StepKind
+    agent: str
+    number: int | None = None  # Its place in the run's count of steps; on the plan path, its plan step.
+    follows: list[str] = Field(default_factory=list)  # Threads whose results it builds on.
+    owes_nothing: bool = False
+    origin: Origin | None = None
+    iteration: int = 1
+
+    def thread_of(self, attempt: int) -> str:
+        return f"{self.key}.{attempt}"
 
 
 class Attempt(Frozen):
     run: str
-    agent: str
-    step: int
-    attempt: int
-    follows: list[str]  # Threads whose results this one builds on.
+    step: Assignment
+    number: int
+    is_last: bool
+    ms_left: int | None
 
     @property
     def thread(self) -> str:
-        return self.thread_of(self.attempt)
-
-    def thread_of(self, attempt: int) -> str:
-        return f"{self.step}.{attempt}"
+        return self.step.thread_of(self.number)
 
 
 class Stop(StrEnum):
@@ -87,34 +131,26 @@ class Stop(StrEnum):
     LOOP = "loop"
     NO_ANSWER = "no_answer"
     CONTEXT_OVERFLOW = "context_overflow"
-
-
-class ThreadState(BaseModel):
-    """A thread's input, and what it carries over when it continues as new."""
-
-    run: str
-    thread: str
-    host: str
-    member: Member
-    loop_threshold: int
-    requests: int = 0
-    turns: int = 0
-    empty_replies: int = 0
-    recent: list[str] = Field(default_factory=list)  # Fingerprints of the latest turns.
-    paused: bool = False
+    OUT_OF_TIME = "out_of_time"
 
 
 class ThreadEnd(Frozen):
     stop: Stop
     turns: int
+    ms: int
 
 
 class Turn(Frozen):
-    """The position of one model request."""
+    """The position of one model request, and the working time that it may take."""
 
     run: str
     thread: str
     n: int
+    ms_left: int | None
+
+
+class Worked(Frozen):
+    ms: int = 0
 
 
 class Call(Frozen):
@@ -123,32 +159,70 @@ class Call(Frozen):
     quick: bool
 
 
-class TurnResult(Frozen):
+class TurnResult(Worked):
     """`full` asks for compaction before anything was sent; `overflow` is the server's verdict."""
 
-    kind: Literal["calls", "answer", "empty", "full", "overflow"]
+    kind: Literal["calls", "answer", "empty", "full", "overflow", "compacted", "refine", "out_of_time"]
     calls: list[Call] = Field(default_factory=list)
 
 
 class ToolCall(Turn):
     index: int
     host: str
+    children: list[str] | None = None  # The threads that did what the call dispatched.
 
 
-class CallResult(Frozen):
-    fingerprint: str
-    ends: bool
+class Dispatch(Frozen):
+    """A call's tasks, for the workflow to run as steps. Each goes to the least busy candidate."""
+
+    kind: StepKind
+    tasks: int
+    candidates: list[Member]
 
 
-class FinishAttempt(Frozen):
+class CallResult(Worked):
+    fingerprint: str = ""
+    ends: bool = False
+    dispatch: Dispatch | None = None
+
+
+class GateAttempt(Frozen):
     attempt: Attempt
     end: ThreadEnd
+    limit: str  # The setting that bounds the step's time.
 
 
-class Verdict(Frozen):
-    passed: bool
+Review = Literal["decide", "judge", "verify"]
+
+
+class Verdict(Worked):
+    """While `reviews` is not empty, the attempt has passed its gates and is not finished yet."""
+
+    status: StepStatus
     retry: bool = False
     reason: str = ""
+    planned: bool = False
+    reviews: list[Review] = Field(default_factory=list)
+
+
+class StepEnd(Frozen):
+    thread: str
+    attempts: int
+    status: StepStatus
+    reason: str
+    planned: bool
+
+
+class Iteration(Frozen):
+    run: str
+    number: int
+    result_thread: str | None = None
+
+
+class FinalCheck(Frozen):
+    run: str
+    agent: str
+    result_thread: str
 
 
 class CloseRun(Frozen):
@@ -156,15 +230,3 @@ class CloseRun(Frozen):
     status: RunStatus
     error: str | None = None
     result_thread: str | None = None
-
-
-class RunState(BaseModel):
-    """All that a BuildRun knows, and carries over when it continues as new."""
-
-    team: Team | None = None
-    prepared: bool = False
-    finished: list[str] = Field(default_factory=list)  # The thread that completed each step so far.
-    current_step: int = 0
-    paused: bool = False
-    status: RunStatus = RunStatus.PENDING  # As last recorded.
-    status_changes: int = 0

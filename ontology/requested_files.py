@@ -24,12 +24,16 @@ _ASKS_FOR_ANOTHER = re.compile(
     re.IGNORECASE,
 )
 _NAMES_THE_WORK = re.compile(
-    r"\b(?:(?:save|call|name|put) it(?: as| in| to)?|script (?:called|named))\s+[`'\"]?$", re.I
+    r"(?:\b(?:save|call|name|put) it(?: as| in| to)?|script (?:called|named)|, as)\s+[`'\"]?$", re.I
 )
 # After a verb of reading, or within the clause that says what a program is to do.
 _IS_MATERIAL = re.compile(
     r"\b(?:read|reading|from|given|using|like|convert|parse|load|open)\s+(?:the\s+)?(?:file\s+)?[`'\"]?$"
     r"|\b(?:script|program|function|tool|app|server|command)\s+(?:that|which|to)\b(?:[^.\n]|\.\S)*$",
+    re.IGNORECASE,
+)
+_ASKS_FOR_A_CHANGE = re.compile(
+    r"\b(?:add|append|change|correct|edit|extend|fix|insert|modify|refactor|rename|replace|rewrite|set|sort|update)\b",
     re.IGNORECASE,
 )
 
@@ -45,7 +49,8 @@ def named_files(request: str) -> list[str]:
 def requested_files(request: str, existing: Container[str]) -> list[str]:
     """The first new file that a request names, and those it goes on to ask for.
 
-    Other names are taken as inputs or examples: owing a file by mistake would fail good work.
+    Failing those, the one existing file that it asks to have changed. Other names are taken as inputs or examples:
+    owing a file by mistake would fail good work.
     """
     owed: dict[str, None] = {}
     previous: re.Match[str] | None = None
@@ -61,4 +66,5 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
         if wanted and match[1] not in existing:
             owed[match[1]] = None
         previous = match
-    return list(owed)
+    there = [name for name in named_files(request) if name in existing]
+    return list(owed) or (there if len(there) == 1 and _ASKS_FOR_A_CHANGE.search(request) else [])

@@ -1,5 +1,6 @@
 """A run as its users start it and read it."""
 
+import re
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -31,6 +32,21 @@ class StepStatus(StrEnum):
     COMPLETED = "Completed"
     FAILED = "Failed"
     SKIPPED = "Skipped"
+
+
+class StepKind(StrEnum):
+    STAGE = "stage"  # An agent's turn in a single or sequential team.
+    LEAD = "lead"
+    PLANNING = "planning"  # Only lends descriptions to a declared plan.
+    PLAN_STEP = "plan_step"
+    REPLANNING = "replanning"
+    DELEGATE = "delegate"
+    SUBAGENT = "subagent"
+    DISCUSSION = "discussion"
+    SYNTHESIS = "synthesis"
+
+
+Verification = Literal["passed", "failed", "inconclusive"]
 
 
 class Absence(StrEnum):
@@ -77,6 +93,23 @@ class Overrides(Public):
     verifier_instance: str | None = None
 
 
+class Outcome(Public):
+    """What the finished work must be like. The team works again until a grader agrees."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rubric: Annotated[list[Annotated[str, Field(max_length=2000)]], Field(min_length=1, max_length=50)]
+    max_iterations: Annotated[int, Field(ge=1, le=20)] = 3
+
+    @field_validator("rubric", mode="before")
+    @classmethod
+    def _one_criterion_a_line(cls, rubric: Any) -> Any:
+        lines = rubric.splitlines() if isinstance(rubric, str) else rubric
+        if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
+            return rubric
+        return [text for line in lines if (text := re.sub(r"^\s*([-*]|\d+[.)])\s+|^\s*#.*", "", line).strip())]
+
+
 class RunRequest(Public):
     """The input of the BuildRun workflow."""
 
@@ -87,6 +120,7 @@ class RunRequest(Public):
     workspace: str | None = None
     project: str | None = None
     overrides: Overrides = Field(default_factory=Overrides)
+    outcome: Outcome | None = None
     source_agent: Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")] = "temporal"
     host: str | None = None  # The machine that has `workspace`, where there are several.
 
@@ -132,33 +166,24 @@ class FileChange(Public):
     size: int = 0
 
 
+class Restoration(Public):
+    changes: list[FileChange]
+    replaced: str  # The snapshot of what was there, which a later restore can go back to.
+
+
 class Step(Public):
     """One attempt by one agent."""
 
     thread_id: str
     agent_id: str
-    step_number: int
+    kind: StepKind
+    parent_thread_id: str | None = None
     attempt: int
     plan_step_number: int | None = None
     status: StepStatus
-    verification_status: Literal["passed", "failed", "inconclusive"] | None = None
+    verification_status: Verification | None = None
     absence: Absence
+    result: str | None = None
     error: str | None = None
     started_at: datetime
     finished_at: datetime | None = None
-
-
-class Run(RunResult):
-    title: str
-    template: str | None
-    project: str | None
-    workspace: str | None
-    sandbox: str | None
-    source_agent: str
-    current_step: int
-    total_steps: int
-    usage: RunUsage
-    steps: list[Step]
-    files: list[FileChange]
-    created_at: datetime
-    finished_at: datetime | None

@@ -11,7 +11,8 @@ from ..ontology import events as ev
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, LongshiftError
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
-from ..ontology.runs import FileChange, Overrides, Run, RunStatus
+from ..ontology.runs import Outcome, Overrides, Restoration, RunStatus
+from ..ontology.views import Run
 from ..settings import Settings
 from ..store.database import OUTAGES, Store, open_store
 from ..store.tables import BuildRun
@@ -68,6 +69,7 @@ class Longshift:
         workspace: str | Path | None = None,
         project: str | None = None,
         overrides: Overrides | dict[str, Any] | None = None,
+        outcome: Outcome | dict[str, Any] | None = None,
         source_agent: str = "python",
     ) -> "RunHandle":
         """Start a run of a shipped template id, a template file or a whole template. Raises BadInput."""
@@ -78,6 +80,7 @@ class Longshift:
             workspace=workspace,
             project=project,
             overrides=overrides or {},
+            outcome=outcome,
             source_agent=source_agent,
         )
         await self.stack.up(local_models=launch.local_models)
@@ -182,11 +185,11 @@ class RunHandle:
             await self._tell(lambda workflow: workflow.cancel())
         return await self._acknowledged(lambda status: status.is_final, seconds=60)
 
-    async def restore(self, *, undo: bool = False) -> list[FileChange]:
-        """Put the workspace back as it was before the run or, with `undo`, before the last restore."""
+    async def restore(self, *, undo: bool = False, to: str | None = None) -> Restoration:
+        """Put the workspace back as it was before the run, before the last such restore, or as any restore found it."""
         from .housekeeping import restore
 
-        return await restore(await self._client.store(), self._client.settings, self.id, undo=undo)
+        return await restore(await self._client.store(), self._client.settings, self.id, undo=undo, to=to)
 
     async def delete(self) -> None:
         from .housekeeping import delete_run

@@ -85,7 +85,9 @@ async def _model(stack: Stack) -> Finding:
     except httpx2.HTTPError as error:
         return "problem", f"{place} cannot be reached ({error}). Start the server, or correct OPENAI_BASE_URL."
     if answer.status_code in (401, 403):
-        return "problem", f"{place} refuses the key. Set OPENAI_API_KEY."
+        return "problem", f"{place} wants {'another' if slot.api_key else 'a'} key. Put it in OPENAI_API_KEY."
+    if not answer.is_success:
+        return "problem", f"{place}/models answers {answer.status_code}. The base URL usually ends in /v1."
     if not slot.model:
         return "note", f"{place} answers. Name a model with --model or LONGSHIFT_MODEL."
     return "ok", f"{slot.model} at {place}"

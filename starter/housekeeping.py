@@ -14,15 +14,15 @@ from temporalio.service import RPCError
 from ..activities.services import scratch_folder
 from ..activities.workspace.access import unregister
 from ..activities.workspace.folder import remove_tree
-from ..activities.workspace.snapshots import Snapshots
+from ..activities.workspace.snapshots import Snapshots, differing_paths
 from ..ontology import events as ev
 from ..ontology.errors import BadInput, LongshiftError
 from ..ontology.files import describe_changes
 from ..ontology.messages import thread_workflow_id
-from ..ontology.runs import FileChange
+from ..ontology.runs import Restoration
 from ..settings import Settings
 from ..store.database import Store
-from ..store.log import Position, first
+from ..store.log import Position, first, only
 from ..store.tables import BuildRun, Project
 
 
@@ -31,35 +31,44 @@ def _refuse_other_host(project: Project | None, settings: Settings) -> None:
         raise BadInput(f"Project {project.name!r} lives on host {project.host}. Run this command there.")
 
 
-async def restore(store: Store, settings: Settings, run_id: str, *, undo: bool) -> list[FileChange]:
+async def _snapshot_meant(store: Store, run_id: str, *, undo: bool, to: str | None) -> str:
+    if undo and to:
+        raise BadInput("Give --undo or --to, not both.")
+    if not (undo or to):
+        if began := first(await store.log.at(Position(run_id, None, "workspace")), ev.WorkspaceRecorded):
+            return began.snapshot
+        raise BadInput(f"Run {run_id} never reached its workspace.")
+    for item in await store.log.about(run_id, "workspace.restored"):
+        past = only([item.event], ev.WorkspaceRestored)
+        if past.replaced_snapshot.startswith(to) if to else past.to_start:
+            return past.replaced_snapshot
+    raise BadInput(f"No restore of run {run_id} replaced {f'a snapshot {to!r}' if to else 'anything'}.")
+
+
+async def restore(store: Store, settings: Settings, run_id: str, *, undo: bool, to: str | None) -> Restoration:
     _, project = await store.runs.row(run_id) or (None, None)
     _refuse_other_host(project, settings)
-    if undo:
-        restores = [item.event for item in await store.log.about(run_id, "workspace.restored", newest=1)]
-        wanted = (last := first(restores, ev.WorkspaceRestored)) and last.replaced_snapshot
-    else:
-        began = first(await store.log.at(Position(run_id, None, "workspace")), ev.WorkspaceRecorded)
-        wanted = began and began.snapshot
-    if not (project and wanted):
-        raise BadInput(f"Run {run_id} {'was never restored' if undo else 'never reached its workspace'}.")
-
+    wanted = await _snapshot_meant(store, run_id, undo=undo, to=to)
+    assert project, "A run with a snapshot has a project."
     snapshots = Snapshots(store, settings)
     async with store.runs.deciding_on_workspaces():
         if writer := await store.runs.writer_of(project):
             raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
         Path(project.local_path).mkdir(parents=True, exist_ok=True)
         async with snapshots.taken(project) as (replaced, now):
+            if not differing_paths(then := await snapshots.manifest(wanted), now):
+                return Restoration(changes=[], replaced=replaced)
             await store.log.append(
                 Position(run_id, None, f"restore-{secrets.token_hex(8)}"),
                 ev.WorkspaceRecorded(snapshot=replaced),
-                ev.WorkspaceRestored(snapshot=wanted, replaced_snapshot=replaced),
+                ev.WorkspaceRestored(snapshot=wanted, replaced_snapshot=replaced, to_start=not (undo or to)),
                 after_end=True,
             )
             try:
                 await snapshots.put_back(project, wanted, now)
             except OSError as error:
                 raise LongshiftError(f"The restore stopped partway: {error}. Fix that and run it again.") from None
-    return describe_changes(now, await snapshots.manifest(wanted))
+    return Restoration(changes=describe_changes(now, then), replaced=replaced)
 
 
 async def delete_run(store: Store, temporal: Client, settings: Settings, run_id: str) -> None:

@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..activities.agents import settle_agents
 from ..activities.models.slots import Slots
 from ..activities.tools.catalog import load_library
 from ..activities.workspace.access import register
 from ..composition.loading import load, read_named
 from ..ontology.errors import BadInput, problems_in
-from ..ontology.runs import Overrides, RunRequest
+from ..ontology.runs import Outcome, Overrides, RunRequest
 from ..settings import DEFAULT_SLOT, LOCAL_SLOT, Settings, Slot
 
 Template = str | Path | dict[str, Any]
@@ -44,6 +45,7 @@ def plan_launch(
     workspace: str | Path | None,
     project: str | None,
     overrides: Overrides | dict[str, Any],
+    outcome: Outcome | dict[str, Any] | None,
     source_agent: str,
 ) -> Launch:
     written = template if isinstance(template, dict) else read_named(template)
@@ -54,20 +56,19 @@ def plan_launch(
                 "message": message,
                 "project": project,
                 "overrides": overrides,
+                "outcome": outcome,
                 "sourceAgent": source_agent,
             }
         )
     except ValidationError as error:
         raise BadInput("; ".join(problems_in(error))) from None
     source = "template" if isinstance(template, dict) else str(template)
-    team = load(written, load_library(settings), request.overrides, source).template.team
+    library = load_library(settings)
+    team = load(written, library, request.overrides, source).template.team
 
-    local_models: dict[str, None] = {}
-    if settings.local_worker:  # Otherwise the slots are another machine's.
-        slots = Slots(settings)
-        for node in team.nodes:
-            slot, model = slots.place(node.preferred_instance, node.model_id or team.config.model)
-            local_models.setdefault(model) if slot == LOCAL_SLOT else slots.get(slot)
+    # On a machine without a worker, the slots are another machine's.
+    agents = settle_agents(team, library, Slots(settings), settings) if settings.local_worker else {}
+    local_models = dict.fromkeys(agent.model for agent in agents.values() if agent.slot == LOCAL_SLOT)
 
     request = request.model_copy(update={"template": written})
     if len(request.model_dump_json().encode()) > _LARGEST_INPUT:

@@ -61,7 +61,9 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
     """Entities go through SQLModel. The log, which every turn touches, goes straight to asyncpg."""
     url = url.replace("+asyncpg://", "://", 1)
     try:
-        pool = await asyncpg.create_pool(url, min_size=1, max_size=10, connect=_connect, reset=_keep_session)
+        pool = await asyncpg.create_pool(
+            url, init_size=1, min_size=0, max_size=10, connect=_connect, reset=_keep_session
+        )
     except ValueError:
         raise BadInput("The database URL must look like postgresql://USER:PASSWORD@HOST:5432/NAME.") from None
     except (OSError, asyncpg.PostgresError) as error:

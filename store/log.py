@@ -4,7 +4,7 @@ Every append names its position, such as thread 2.1's seventh request. The first
 any later one gets the winner's events back, which is what makes activities safe to retry.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 
@@ -49,9 +49,16 @@ class Position(NamedTuple):
 
 
 def _subject(event: ev.Event) -> str | None:
-    if isinstance(event, ev.ArtifactWritten):
-        return f"file:{event.path}"
-    return event.type if isinstance(event, ev.WorkspaceRecorded | ev.WorkspaceRestored | ev.StepFinished) else None
+    match event:
+        case ev.ArtifactWritten():
+            return f"file:{event.path}"
+        case ev.ToolResult(sources=list()):
+            return "sources"
+        case ev.PlanWritten():
+            return "plan"
+        case ev.WorkspaceRecorded() | ev.WorkspaceRestored() | ev.StepFinished():
+            return event.type
+    return None
 
 
 def _logged(row: asyncpg.Record) -> ev.Logged:
@@ -133,8 +140,18 @@ class EventLog:
         )
         return [_logged(row) for row in rows]
 
-    async def last_write(self, run: str, path: str) -> ev.ArtifactWritten | None:
-        return first([item.event for item in await self.about(run, f"file:{path}", newest=1)], ev.ArtifactWritten)
+    async def latest(self, run: str, subject: str, kind: type[E]) -> E | None:
+        return first([item.event for item in await self.about(run, subject, newest=1)], kind)
+
+    async def last_writes(self, run: str, paths: Iterable[str]) -> dict[str, ev.Logged]:
+        """The newest `artifact.written` of each of these files that has one."""
+        rows = await self._pool.fetch(
+            f"SELECT DISTINCT ON (subject) subject, {_COLUMNS} FROM events"
+            " WHERE run_id = $1 AND subject = ANY($2) ORDER BY subject, seq DESC",
+            run,
+            [f"file:{path}" for path in paths],
+        )
+        return {row["subject"].removeprefix("file:"): _logged(row) for row in rows}
 
     async def snapshots(self) -> set[str]:
         """Every workspace snapshot that some run refers to."""

@@ -5,8 +5,19 @@ from datetime import datetime
 from typing import Any
 
 from ..ontology import events as ev
+from ..ontology.runs import RunStatus, StepKind
 
-_PROJECTED = ev.RunRunning | ev.RunIdle | ev.RunEnded | ev.SandboxStarted | ev.StepStarted | ev.StepFinished
+_PROJECTED = (
+    ev.RunRunning
+    | ev.RunIdle
+    | ev.RunEnded
+    | ev.SandboxStarted
+    | ev.StepStarted
+    | ev.StepFinished
+    | ev.PlanWritten
+    | ev.Assessed
+)
+_LONGEST_STEP_RESULT = 2000
 
 
 def changes_rows(event: ev.Event) -> bool:
@@ -45,14 +56,33 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
                 finished_at=at,
                 sealed_slot=None,
             )
+            if event.status == RunStatus.COMPLETED:
+                await connection.execute("UPDATE build_runs SET current_step = total_steps WHERE id = $1", run)
+        case ev.PlanWritten():
+            since = {"plan_seq": seq} if event.type == "plan.created" else {}
+            await update(
+                "build_runs", this_run, plan=event.plan.model_dump_json(), total_steps=len(event.plan.steps), **since
+            )
+        case ev.Assessed(type="span.outcome_evaluation_end"):
+            await update("build_runs", this_run, outcome_score=event.score)
         case ev.StepStarted():
-            await update("build_runs", this_run, current_step=event.step_number)
+            if event.step_number:
+                await update("build_runs", this_run, current_step=event.step_number)
+            plan_step = event.step_number if event.kind == StepKind.PLAN_STEP else None
             await connection.execute(
-                "INSERT INTO build_steps (run_id, thread_id, seq, agent_id, step_number, attempt, started_at,"
-                " status, absence) VALUES ($1, $2, $3, $4, $5, $6, $7, 'Running', 'None')",
-                *(run, thread, seq, event.agent_id, event.step_number, event.attempt, at),
+                "INSERT INTO build_steps (run_id, thread_id, seq, agent_id, kind, parent_thread_id, attempt,"
+                " plan_step_number, started_at, status, absence)"
+                " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'Running', 'None')",
+                *(run, thread, seq, event.agent_id, event.kind, event.parent_thread_id, event.attempt, plan_step, at),
             )
         case ev.StepFinished():
             await update(
-                "build_steps", this_step, status=event.status, absence=event.absence, error=event.error, finished_at=at
+                "build_steps",
+                this_step,
+                status=event.status,
+                verification_status=event.verification_status,
+                absence=event.absence,
+                result=event.result and event.result[:_LONGEST_STEP_RESULT],
+                error=event.error,
+                finished_at=at,
             )

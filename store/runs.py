@@ -11,7 +11,9 @@ from sqlmodel import col, delete, select, update
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from ..ontology.errors import BadInput
-from ..ontology.runs import Run, RunStatus, RunUsage, Step
+from ..ontology.plans import Plan
+from ..ontology.runs import RunStatus, RunUsage, Step
+from ..ontology.views import PlanView, Run
 from .tables import BuildRun, BuildStep, Project
 
 _WORKSPACE_LOCK = 0x4C53_0002
@@ -125,6 +127,8 @@ def _no_run(run_id: str) -> BadInput:
 
 
 def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run:
+    attempts = [Step.model_validate(step, from_attributes=True) for step in steps]
+    under_plan = [attempt for attempt, row in zip(attempts, steps, strict=True) if row.seq > run.plan_seq]
     return Run.model_validate(
         run.model_dump(exclude={"template", "agents"})
         | {
@@ -132,7 +136,8 @@ def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run
             "project": project and project.name,
             "workspace": project and project.local_path,
             "usage": RunUsage.model_validate(run, from_attributes=True),
-            "steps": [Step.model_validate(step, from_attributes=True) for step in steps],
+            "steps": attempts,
+            "plan": run.plan and PlanView.of(Plan.model_validate(run.plan), under_plan),
             "files": run.files or [],
         }
     )

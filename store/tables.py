@@ -62,6 +62,7 @@ class BuildRun(SQLModel, table=True):
     template_id: str | None = None
     template: dict[str, Any] | None = _json()
     agents: dict[str, Any] | None = _json()
+    outcome: dict[str, Any] | None = _json()
 
     # Projected from the log, in the transaction that appends to it.
     last_seq: int = _counter()
@@ -69,6 +70,9 @@ class BuildRun(SQLModel, table=True):
     sandbox: str | None = None
     current_step: int = 0
     total_steps: int = 0
+    plan: dict[str, Any] | None = _json()
+    plan_seq: int = _counter()  # Attempts from before this belong to an earlier plan.
+    outcome_score: float | None = None
     result: str | None = None
     error: str | None = None
     review_notes: str | None = None
@@ -92,12 +96,14 @@ class BuildStep(SQLModel, table=True):
     thread_id: str = Field(primary_key=True)
     seq: int = _counter()
     agent_id: str
-    step_number: int
+    kind: str
+    parent_thread_id: str | None = None
     attempt: int
     plan_step_number: int | None = None
     status: str = StepStatus.RUNNING
     verification_status: str | None = None
     absence: str = Absence.NONE
+    result: str | None = None
     error: str | None = None
     started_at: datetime
     finished_at: datetime | None = None

@@ -1,6 +1,7 @@
 """A thread's conversation, projected from its events."""
 
 import asyncio
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,8 @@ class Exchange:
 
 @dataclass
 class Transcript:
+    thread: str
+    first_seq: int
     start: ev.ThreadStarted
     window: int
     task: str = ""
@@ -38,7 +41,8 @@ class Transcript:
     exchanges_size: int = 0
     just_compacted: bool = False
     counted: tuple[int, int] | None = None  # The server's last count of the prompt, and `exchanges_size` then.
-    tool_calls: int = 0  # Not counting `reply`, which is only a way of speaking.
+    tool_calls: Counter[str] = field(default_factory=Counter)
+    planned: bool = False
     seen: dict[str, str] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)
 
@@ -60,9 +64,6 @@ class Transcript:
         """The first message: the task word for word, then what compaction has kept of the work since."""
         return f"{self.task}\n\n# Your work so far\n\n{self.summary}" if self.summary else self.task
 
-    def unanswered_calls(self) -> list[ev.ToolUse]:
-        return [c for last in self.exchanges[-1:] for c in last.calls if c.tool_use_id not in last.results]
-
     def apply(self, item: ev.Logged) -> None:
         match event := item.event:
             case ev.UserMessage() | ev.SystemMessage() if not self.exchanges:
@@ -81,12 +82,14 @@ class Transcript:
                 self._grow(text).text = text
             case ev.ToolUse():
                 self._grow(str(event.input)).calls.append(event)
-                self.tool_calls += event.name != "reply"
+                self.tool_calls[event.name] += 1
             case ev.ToolResult():
                 self._grow(text_of(event.content)).results[event.tool_use_id] = event
                 self.seen |= event.seen
             case ev.ArtifactWritten():
                 self.written[event.path] = event.digest
+            case ev.PlanWritten(type="plan.created"):
+                self.planned = True
             case ev.ContextLimited():
                 self.window = event.window
             case ev.ContextCompacted():
@@ -124,7 +127,7 @@ class Transcripts:
         async with tail.lock:
             async for item in self._log.read(run, after=tail.seq, thread=thread):
                 if isinstance(item.event, ev.ThreadStarted):
-                    tail.transcript = Transcript(item.event, item.event.agent.context_window)
+                    tail.transcript = Transcript(thread, item.seq, item.event, item.event.agent.context_window)
                 elif tail.transcript:
                     tail.transcript.apply(item)
                 tail.seq = item.seq

@@ -124,6 +124,8 @@ def test_two_first_commands_share_one_stack_on_loopback(own_home, model, templat
     assert len(status["workerPids"]) == 1 and len(own_home.json("runs")) == 2
     processes = [psutil.Process(pid) for pid in (*status["workerPids"], *status["serverPids"].values())]
     assert {c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
+    assert "/v1" in own_home.cli("doctor", status=1).stdout
+    model.pages["/v1/models"] = {"data": []}
     assert all(check["level"] != "problem" for check in own_home.json("doctor"))
     assert not own_home.json("down")["running"]
     assert len(own_home.json("runs")) == 2 and not own_home.json("status")["workerPids"]

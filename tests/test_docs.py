@@ -25,10 +25,7 @@ def test_every_setting_is_documented():
 
 def test_every_template_field_is_documented():
     schema = ProjectTemplate.model_json_schema()
-    blocks = [
-        schema,
-        *(schema["$defs"][name] for name in ("TeamConfig", "TeamGlobalConfig", "TeamNode", "CircuitBreakerConfig")),
-    ]
+    blocks = [schema, *schema["$defs"].values()]
     assert {key for block in blocks for key in block["properties"]} - mentioned("templates.md") == set()
 
 

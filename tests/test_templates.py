@@ -137,6 +137,11 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
         (team(node(knowledge_filter="x")), "team.nodes[0].knowledge_filter: is not supported in this version"),
         (team(network_policy="allowlist_only"), "team.network_policy: 'AllowlistOnly' is not supported"),
         (team(name="\ud83d"), "not valid Unicode"),
+        (team(node("a"), node("b"), topology="hierarchical"), "team.nodes: a hierarchical team needs a node with"),
+        (team(node("a"), node("b", tools=["create_plan"])), "team.nodes[1].tools: only a supervisor"),
+        (team(topology="hierarchical", plan_steps=[{"agent_id": "x"}]), "team.plan_steps[0].agent_id: no node 'x'"),
+        (team(decisions=[{"question": "?", "primitive": "choice"}]), "team.decisions[0]: a `choice` needs"),
+        (team() | {"directories": ["../up"]}, "directories[0]: '../up/' must be a path inside"),
         ({}, "team.nodes: is empty"),
     ],
 )

@@ -41,8 +41,13 @@ async def test_restore_brings_back_every_kind_of_entry_and_can_be_undone(run, mo
 
     await ended.handle.restore()
     assert picture(workspace) == before and not list(outside.iterdir())
+    assert not (await ended.handle.restore()).changes
+    (workspace / "later.txt").write_text("typed after the restore")
+    undone = await ended.handle.restore(undo=True)
     await ended.handle.restore(undo=True)
     assert picture(workspace) == after
+    await ended.handle.restore(to=undone.replaced[:12])
+    assert (workspace / "later.txt").exists()
 
 
 async def test_runs_take_turns_at_a_folder_and_at_folders_inside_it(client, model, workspace):

@@ -6,34 +6,34 @@ from typing import Any
 
 from temporalio import workflow
 
-from .calling import call, call_quickly, stop_if_cancelled
+from .calling import Method, call, call_quickly, history_is_long, stop_if_cancelled
+from .dispatching import run_dispatch
 
 with workflow.unsafe.imports_passed_through():
+    from ..activities.gates.reviews import ReviewActivities
     from ..activities.models.turns import ModelActivities
     from ..activities.tools.dispatch import ToolActivities
     from ..ontology.loops import is_looping, remember
-    from ..ontology.messages import Call, CallResult, Stop, ThreadEnd, ThreadState, ToolCall, Turn, TurnResult
+    from ..ontology.messages import Call, CallResult, Stop, ThreadEnd, ToolCall, Turn, TurnResult
+    from ..ontology.state import ThreadState
 
 _MOST_EMPTY_REPLIES = 3
-# Short histories are quick to replay, which is what a worker does when it takes a thread over.
-_HISTORY_EVENTS = 1000
 
 
 @workflow.defn(name="AgentThread")
 class AgentThread:
     @workflow.init
     def __init__(self, state: ThreadState) -> None:
-        self._state = state.model_copy()
+        self._state = state.model_copy(deep=True)
 
     @workflow.run
     async def run(self, _: ThreadState) -> ThreadEnd:
         state = self._state
-        while (stop := await self._take_turn()) is None:
-            info = workflow.info()
-            if info.is_continue_as_new_suggested() or info.get_current_history_length() > _HISTORY_EVENTS:
+        while (stop := await self._take_turn()) is None or (stop == Stop.REPLIED and await self._must_refine()):
+            if history_is_long():
                 stop_if_cancelled()
                 workflow.continue_as_new(state)
-        return ThreadEnd(stop=stop, turns=state.turns)
+        return ThreadEnd(stop=stop, turns=state.turns, ms=state.clock.spent_ms)
 
     @workflow.signal(name="pause")
     def pause(self, _: Any = None) -> None:
@@ -48,8 +48,8 @@ class AgentThread:
         if state.turns >= state.member.max_turns:
             return Stop.TURN_LIMIT
         reply = await self._ask_model()
-        if reply is None:
-            return Stop.CONTEXT_OVERFLOW
+        if reply.kind in ("overflow", "out_of_time"):
+            return Stop.CONTEXT_OVERFLOW if reply.kind == "overflow" else Stop.OUT_OF_TIME
         state.turns += 1
         state.empty_replies = state.empty_replies + 1 if reply.kind == "empty" else 0
         if reply.kind == "answer":
@@ -58,29 +58,41 @@ class AgentThread:
             return Stop.NO_ANSWER if state.empty_replies >= _MOST_EMPTY_REPLIES else None
 
         results = await self._run_calls(reply.calls)
+        if state.clock.is_up:
+            return Stop.OUT_OF_TIME
         if any(result.ends for result in results):
             return Stop.REPLIED
-        state.recent = remember(state.recent, [result.fingerprint for result in results], state.loop_threshold)
-        return Stop.LOOP if is_looping(state.recent, state.loop_threshold) else None
+        threshold = state.rules.loop_threshold
+        state.recent = remember(state.recent, [result.fingerprint for result in results], threshold)
+        return Stop.LOOP if is_looping(state.recent, threshold) else None
 
-    async def _ask_model(self) -> TurnResult | None:
-        """The model's next reply, compacting as needed. None if even that does not make the prompt fit."""
-        state, overflowed = self._state, False
+    async def _ask_model(self) -> TurnResult:
+        """The model's next reply, compacting as needed. An overflow is tried again only once."""
+        overflowed = False
         while True:
-            summary = f"{state.member.id}: model turn {state.turns + 1}"
-            reply = await call(ModelActivities.turn, await self._next_request(), summary, host=None)
-            if reply.kind not in ("full", "overflow"):
+            reply = await self._request(ModelActivities.turn, f"model turn {self._state.turns + 1}")
+            if reply.kind not in ("full", "overflow") or (reply.kind == "overflow" and overflowed):
                 return reply
-            if reply.kind == "overflow" and overflowed:
-                return None
             overflowed |= reply.kind == "overflow"
-            summary = f"{state.member.id}: compact the conversation"
-            await call(ModelActivities.compact, await self._next_request(), summary, host=None)
+            await self._request(ModelActivities.compact, "compact the conversation")
 
-    async def _next_request(self) -> Turn:
+    async def _must_refine(self) -> bool:
+        state = self._state
+        if state.refinements >= state.member.refinements or state.turns >= state.member.max_turns:
+            return False
+        state.refinements += 1
+        return (await self._request(ReviewActivities.reflect, "reflect", host=state.rules.host)).kind == "refine"
+
+    async def _request(self, method: Method[Turn, TurnResult], what: str, host: str | None = None) -> TurnResult:
+        state = self._state
         await self._may_go_on()
-        self._state.requests += 1
-        return Turn(run=self._state.run, thread=self._state.thread, n=self._state.requests)
+        if state.clock.is_up:
+            return TurnResult(kind="out_of_time")
+        state.requests += 1
+        turn = Turn(run=state.rules.run, thread=state.thread, n=state.requests, ms_left=state.clock.left_ms)
+        result = await call(method, turn, f"{state.member.id}: {what}", host=host)
+        state.clock.spent_ms += result.ms
+        return result
 
     async def _run_calls(self, calls: list[Call]) -> list[CallResult]:
         """In the order given, except that neighbouring read-only calls run together."""
@@ -88,15 +100,28 @@ class AgentThread:
         for read_only, group in groupby(enumerate(calls), key=lambda numbered: numbered[1].read_only):
             for batch in [list(group)] if read_only else ([one] for one in group):
                 await self._may_go_on()
-                results += await asyncio.gather(*(self._run_call(index, planned) for index, planned in batch))
+                if self._state.clock.is_up:
+                    return results
+                done = await asyncio.gather(*(self._run_call(index, planned) for index, planned in batch))
+                self._state.clock.spent_ms += max(result.ms for result in done)
+                results += done
         return results
 
     async def _run_call(self, index: int, planned: Call) -> CallResult:
-        state, summary = self._state, f"{self._state.member.id}: {planned.label}"
-        request = ToolCall(run=state.run, thread=state.thread, n=state.requests, index=index, host=state.host)
-        if planned.quick:
-            return await call_quickly(ToolActivities.call, request, summary, host=state.host)
-        return await call(ToolActivities.call, request, summary, host=state.host)
+        state, host, summary = self._state, self._state.rules.host, f"{self._state.member.id}: {planned.label}"
+        request = ToolCall(
+            run=state.rules.run,
+            thread=state.thread,
+            n=state.requests,
+            ms_left=state.clock.left_ms,
+            index=index,
+            host=host,
+        )
+        result = await (call_quickly if planned.quick else call)(ToolActivities.call, request, summary, host=host)
+        if result.dispatch is None:
+            return result
+        answered = request.model_copy(update={"children": await run_dispatch(state, request, result.dispatch)})
+        return await call_quickly(ToolActivities.call, answered, f"{summary}: collect", host=host)
 
     async def _may_go_on(self) -> None:
         stop_if_cancelled()

@@ -6,16 +6,19 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from .calling import call, call_quickly, cause_of, despite_cancellation, stop_if_cancelled
-from .crew import Crew
+from .calling import call, call_quickly, cause_of, despite_cancellation, history_is_long, stop_if_cancelled
+from .session import Session
 from .topologies import TOPOLOGIES
 
 with workflow.unsafe.imports_passed_through():
     from ..activities.admission import AdmissionActivities
     from ..activities.closing import ClosingActivities
+    from ..activities.gates.outputs import GateActivities
+    from ..activities.gates.reviews import ReviewActivities
     from ..activities.preparation import PreparationActivities
-    from ..ontology.messages import CloseRun, InitCommand, OpenRun, RunState, SetStatus, Team
+    from ..ontology.messages import CloseRun, FinalCheck, InitCommand, Iteration, OpenRun, SetStatus, Team
     from ..ontology.runs import RunProgress, RunResult, RunStatus
+    from ..ontology.state import PlanState, RunState
 
 _CARRIED = "carriedState"
 
@@ -50,7 +53,7 @@ class BuildRun:
                 close = CloseRun(run=self._id, status=RunStatus.FAILED, error=cause_of(error))
         self._ending = True
         await despite_cancellation(recording)
-        result = await despite_cancellation(call(ClosingActivities.close, close, "Close the run", host=team.host))
+        result = await despite_cancellation(call(ClosingActivities.close, close, "Close the run", host=team.rules.host))
         state.status = result.status
         if result.status == RunStatus.CANCELLED:
             stop_if_cancelled()
@@ -67,8 +70,9 @@ class BuildRun:
     @workflow.query(name="status")
     def status(self) -> RunProgress:
         state = self._state
-        total = len(state.team.members) if state.team else 0
-        return RunProgress(id=self._id, status=state.status, current_step=state.current_step, total_steps=total)
+        return RunProgress(
+            id=self._id, status=state.status, current_step=state.current_step, total_steps=state.total_steps
+        )
 
     async def _open(self, request: Any) -> Team:
         host = request.get("host") if isinstance(request, dict) and isinstance(request.get("host"), str) else None
@@ -76,28 +80,42 @@ class BuildRun:
         return await call_quickly(AdmissionActivities.open, opening, "Check the request and pin the team", host=host)
 
     async def _work(self, team: Team) -> str:
-        state, crew = self._state, Crew(self._id, team, self._state)
+        state, host = self._state, team.rules.host
         workflow.set_current_details(f"{team.topology} team of {len(team.members)}. See `longshift show`.")
         if not state.prepared:
             await self._prepare(team)
-        while (result := await TOPOLOGIES[team.topology](crew)) is None:
-            if workflow.info().is_continue_as_new_suggested():
-                await workflow.wait_condition(lambda: state.status == self._true_status())
-                stop_if_cancelled()
-                workflow.continue_as_new({_CARRIED: state.model_dump(mode="json")})
+        while True:
+            result = await TOPOLOGIES[team.topology](Session(team, state, self._renew))
+            if not team.graded_iterations:
+                break
+            done = Iteration(run=self._id, number=state.iteration, result_thread=result)
+            falls_short = await call(ReviewActivities.grade, done, f"Grade iteration {done.number}", host=host)
+            if not falls_short or state.iteration >= team.graded_iterations or state.clock.is_up:
+                break
+            state.iteration, state.finished, state.plan = state.iteration + 1, {}, PlanState()
+        for agent in team.checked_members:
+            check = FinalCheck(run=self._id, agent=agent, result_thread=result)
+            await call(GateActivities.final_check, check, f"{agent}: check the finished work", host=host)
         stop_if_cancelled()
         return result
 
+    async def _renew(self) -> None:
+        if history_is_long():
+            await workflow.wait_condition(lambda: self._state.status == self._true_status())
+            stop_if_cancelled()
+            workflow.continue_as_new({_CARRIED: self._state.model_dump(mode="json")})
+
     async def _prepare(self, team: Team) -> None:
+        self._state.total_steps, self._state.clock.limit_ms = team.total_steps, team.session_seconds * 1000 or None
         stop_if_cancelled()
-        await call(PreparationActivities.take_workspace, self._id, "Record the workspace", host=team.host)
+        await call(PreparationActivities.take_workspace, self._id, "Record the workspace", host=team.rules.host)
         self._state.prepared = True
         stop_if_cancelled()
-        await call(PreparationActivities.start_sandbox, self._id, "Start the sandbox", host=team.host)
+        await call(PreparationActivities.start_sandbox, self._id, "Start the sandbox", host=team.rules.host)
         for index, label in enumerate(team.init_commands):
             stop_if_cancelled()
             init = InitCommand(run=self._id, index=index)
-            await call(PreparationActivities.init_command, init, f"Init: {label}", host=team.host)
+            await call(PreparationActivities.init_command, init, f"Init: {label}", host=team.rules.host)
 
     def _true_status(self) -> RunStatus:
         state = self._state
@@ -111,6 +129,6 @@ class BuildRun:
                 return
             status = self._true_status()
             state.status_changes += 1
-            change = SetStatus(run=self._id, change=state.status_changes, status=status)  # pyright: ignore
+            change = SetStatus(run=self._id, change=state.status_changes, status=status)
             await call_quickly(PreparationActivities.set_status, change, f"Status: {status}", host=None)
             state.status = status

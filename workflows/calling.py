@@ -12,6 +12,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 with workflow.unsafe.imports_passed_through():
     from ..ontology.messages import HEARTBEAT_TIMEOUT, WRONG_HOST, host_queue
 
+_HISTORY_EVENTS = 1000
 _UNBOUNDED = timedelta(days=365)  # Each activity bounds its own waits, and can say what it gave up on.
 # Activities mark what must not be retried, so everything else is retried for as long as it takes.
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=5))
@@ -19,6 +20,12 @@ _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_inter
 In = TypeVar("In")
 Out = TypeVar("Out")
 Method = Callable[[Any, In], Awaitable[Out]]
+
+
+def history_is_long() -> bool:
+    """Short histories are quick to replay, which is what a worker does when it takes a workflow over."""
+    info = workflow.info()
+    return info.is_continue_as_new_suggested() or info.get_current_history_length() > _HISTORY_EVENTS
 
 
 def stop_if_cancelled() -> None:

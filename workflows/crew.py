@@ -1,81 +1,112 @@
-"""What a topology works with: it can run a step, which is one agent's attempts at one piece of work."""
+"""Running a step: one agent's attempts at one piece of work, each a child thread followed by its gates."""
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError, FailureError
+from temporalio.exceptions import FailureError
 
-from .agent_thread import AgentThread
-from .calling import call, stop_if_cancelled
+from .calling import call, call_quickly, stop_if_cancelled
 
 with workflow.unsafe.imports_passed_through():
-    from ..activities.steps import StepActivities
-    from ..ontology.messages import (
-        WORKFLOW_TASK_TIMEOUT,
-        Attempt,
-        FinishAttempt,
-        Member,
-        RunState,
-        Team,
-        ThreadEnd,
-        ThreadState,
-        thread_workflow_id,
-    )
+    from ..activities.gates.decisions import DecisionActivities
+    from ..activities.gates.outputs import GateActivities
+    from ..activities.gates.reviews import ReviewActivities
+    from ..activities.steps.attempts import AttemptActivities
+    from ..ontology import messages as m
+    from ..ontology.runs import StepKind
+    from ..ontology.state import Clock, Shift, ThreadState
+
+_REVIEWS = {
+    "decide": (DecisionActivities.decide, "ask the decision layer"),
+    "judge": (ReviewActivities.judge, "judge the trajectory"),
+    "verify": (ReviewActivities.verify, "verify the work"),
+}
+_SESSION_LIMIT = "circuit_breaker.session_timeout_seconds"
+_STEP_LIMIT = "circuit_breaker.step_timeout_seconds"
 
 
 class Crew:
-    def __init__(self, run: str, team: Team, state: RunState) -> None:
-        self.run = run
-        self.team = team
-        self.state = state
+    """Used by the run for its topology's steps, and by a thread for its delegates and subagents."""
 
-    async def step(self, number: int, member: Member, follows: list[str]) -> str:
-        """Give an agent fresh attempts until one passes the gate, and return that attempt's thread."""
-        self.state.current_step, host, tries = number, self.team.host, 0
+    def __init__(self, rules: m.Rules, shift: Shift) -> None:
+        self._rules = rules
+        self._shift = shift
+
+    async def step(self, step: m.Assignment, member: m.Member, *, earlier_attempts: int = 0) -> m.StepEnd:
+        """Give an agent fresh attempts until one stands, or no other could help."""
+        outer, rounds = self._shift.clock, self._rules.step_rounds
+        began, (clock, limit) = outer.spent_ms, self._clock_for(step)
+        number = earlier_attempts
         while True:
             stop_if_cancelled()
-            await workflow.wait_condition(lambda: not self.state.paused)
-            tries += 1
-            attempt = Attempt(run=self.run, agent=member.id, step=number, attempt=tries, follows=follows)
-            name = f"{member.id}: step {number}, attempt {tries}"
-            await call(StepActivities.begin, attempt, f"{name}: brief the agent", host=host)
-            finish = FinishAttempt(attempt=attempt, end=await self._thread(attempt.thread, member, name))
-            verdict = await call(StepActivities.finish, finish, f"{name}: check the files", host=host)
-            if verdict.passed:
-                return attempt.thread
-            if not verdict.retry:
-                raise ApplicationError(verdict.reason)
-            if tries >= self.team.step_rounds:
-                raise ApplicationError(f"{verdict.reason} That was attempt {tries} of {tries} (step_rounds).")
+            await workflow.wait_condition(lambda: not self._shift.paused)
+            number += 1
+            is_last = number - earlier_attempts >= rounds
+            attempt = m.Attempt(run=self._rules.run, step=step, number=number, is_last=is_last, ms_left=clock.left_ms)
+            verdict = await self._attempt(attempt, member, clock, limit)
+            # Steps that run side by side use the same stretch of time, not the sum of theirs.
+            outer.spent_ms = max(outer.spent_ms, began + clock.spent_ms)
+            if not verdict.retry or is_last or clock.is_up:
+                break
+        spent = f" Attempts: {rounds} (step_rounds)." if is_last else f" It ran out of time ({limit})."
+        reason = verdict.reason + spent * verdict.retry
+        return m.StepEnd(
+            thread=attempt.thread, attempts=number, status=verdict.status, reason=reason, planned=verdict.planned
+        )
 
-    async def _thread(self, thread: str, member: Member, summary: str) -> ThreadEnd:
+    def _clock_for(self, step: m.Assignment) -> tuple[Clock, str]:
+        """A lead's step lasts as long as the work that it hands out, so only the session bounds it."""
+        left, own = self._shift.clock.left_ms, self._rules.step_seconds * 1000
+        if own and step.kind != StepKind.LEAD and (left is None or own <= left):
+            return Clock(limit_ms=own), _STEP_LIMIT
+        return Clock(limit_ms=left), f"{_STEP_LIMIT} or {_SESSION_LIMIT}" if step.origin else _SESSION_LIMIT
+
+    async def _attempt(self, attempt: m.Attempt, member: m.Member, clock: Clock, limit: str) -> m.Verdict:
+        host, name = self._rules.host, f"{member.id}: step {attempt.step.key}, attempt {attempt.number}"
+        await call(AttemptActivities.begin, attempt, f"{name}: brief the agent", host=host)
+        end = await self._thread(attempt, member, name)
+        clock.spent_ms += end.ms
+        attempt = attempt.model_copy(update={"ms_left": clock.left_ms})
+        gate = m.GateAttempt(attempt=attempt, end=end, limit=limit)
+        verdict = await call(GateActivities.check_outputs, gate, f"{name}: check the files", host=host)
+        clock.spent_ms += verdict.ms
+        if not verdict.reviews:
+            return verdict
+        for method, what in (_REVIEWS[review] for review in verdict.reviews):
+            stop_if_cancelled()
+            await call(method, attempt, f"{name}: {what}", host=host)
+        return await call_quickly(AttemptActivities.finish, attempt, f"{name}: record the verdict", host=None)
+
+    async def _thread(self, attempt: m.Attempt, member: m.Member, summary: str) -> m.ThreadEnd:
         stop_if_cancelled()
-        team, paused = self.team, self.state.paused
+        state = ThreadState(
+            rules=self._rules,
+            thread=attempt.thread,
+            member=member,
+            iteration=attempt.step.iteration,
+            clock=Clock(limit_ms=attempt.ms_left),
+            paused=self._shift.paused,
+        )
         child = await workflow.start_child_workflow(
-            AgentThread.run,
-            ThreadState(
-                run=self.run,
-                thread=thread,
-                host=team.host,
-                member=member,
-                loop_threshold=team.loop_threshold,
-                paused=paused,
-            ),
-            id=thread_workflow_id(self.run, thread),
-            task_timeout=WORKFLOW_TASK_TIMEOUT,
+            "AgentThread",
+            state,
+            result_type=m.ThreadEnd,
+            id=m.thread_workflow_id(self._rules.run, attempt.thread),
+            task_timeout=m.WORKFLOW_TASK_TIMEOUT,
             static_summary=summary,
         )
-        relay = asyncio.create_task(self._relay_pauses(child, paused))
+        relay = asyncio.create_task(self._relay_pauses(child, state.paused))
         try:
             stop_if_cancelled()
             return await child
         finally:
             relay.cancel()
 
-    async def _relay_pauses(self, child: workflow.ChildWorkflowHandle[AgentThread, ThreadEnd], told: bool) -> None:
+    async def _relay_pauses(self, child: workflow.ChildWorkflowHandle[Any, m.ThreadEnd], told: bool) -> None:
         while True:
-            await workflow.wait_condition(lambda told=told: self.state.paused != told)
-            told = self.state.paused
+            await workflow.wait_condition(lambda told=told: self._shift.paused != told)
+            told = self._shift.paused
             with suppress(FailureError):  # The thread may just have ended.
-                await child.signal(AgentThread.pause if told else AgentThread.resume)
+                await child.signal("pause" if told else "resume")

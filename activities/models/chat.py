@@ -47,6 +47,7 @@ class ChatWire:
             sampling.output_cap: prompt.max_tokens,
             sampling.effort_field: {"effort": sampling.effort} if nested_effort else sampling.effort,
             "tools": tools or None,
+            **({"logprobs": True, "top_logprobs": 20} if prompt.logprobs else {}),
             "response_format": prompt.schema
             and {"type": "json_schema", "json_schema": {"name": "answer", "schema": prompt.schema}},
         }
@@ -61,6 +62,7 @@ class ChatWire:
             reply.text += delta.get("content") or delta.get("refusal") or ""
             reply.thinking += delta.get("reasoning_content") or delta.get("reasoning") or ""
             reply.finish_reason = choice.get("finish_reason") or reply.finish_reason
+            reply.logprobs += (choice.get("logprobs") or {}).get("content") or ()
             for detail in delta.get("reasoning_details") or ():
                 self._take_reasoning_detail(detail)
             for fragment in delta.get("tool_calls") or ():

@@ -57,9 +57,12 @@ async def constrained_turn(
         return reply.text
 
     if not (options := menu(transcript, tools, small=small)):
-        files = " and ".join(list(transcript.written)[-3:])
-        said = await ask(f"Sum up what {files} holds in one short sentence.", cap=_SENTENCE_TOKENS)
-        total.text, total.finish_reason = said.strip().partition("\n")[0] or f"Wrote {files}.", "stop"
+        if files := " and ".join(list(transcript.written)[-3:]):
+            said = await ask(f"Sum up what {files} holds in one short sentence.", cap=_SENTENCE_TOKENS)
+            total.text = said.strip().partition("\n")[0] or f"Wrote {files}."
+        else:
+            total.text = await ask("Now give your answer, in three sentences at most.", cap=3 * _SENTENCE_TOKENS)
+        total.finish_reason = "stop"
         return total
     if not (choice := only_choice(options)):
         text = await ask(_asking_for_a_choice(options, tools), schema_of(options))

@@ -12,7 +12,7 @@ from cachetools import LRUCache, TTLCache
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
 from ...ontology.runs import Usage
-from ...settings import Settings, Slot
+from ...settings import ServerKind, Settings, Slot
 from .budget import BYTES_PER_TOKEN
 from .capabilities import ModelFacts, ServerFacts, model_facts, server_facts
 from .chat import ChatWire
@@ -43,8 +43,12 @@ class Endpoint:
         return model_facts(self.agent.model)
 
     @property
+    def kind(self) -> ServerKind:
+        return self.slot.server or self.discovered.kind
+
+    @property
     def server(self) -> ServerFacts:
-        return server_facts(self.slot.server or self.discovered.kind)
+        return server_facts(self.kind)
 
     @property
     def native_tools(self) -> bool:

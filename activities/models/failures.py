@@ -68,12 +68,13 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str], key: str
     if status == 402 or _NO_CREDIT.search(everything):
         return LongshiftError(f"is out of credit (insufficient_quota). It {said}")
     if status in (401, 403):
-        return LongshiftError(f"refused the API key. Check OPENAI_API_KEY, or the slot's key. It {said}")
+        problem = "refused the API key" if key else "wants an API key"
+        return LongshiftError(f"{problem}. Check OPENAI_API_KEY, or the slot's key. It {said}")
     if status != 429 and (status == 413 or _OVERFLOW.search(everything)):
         return Overflow(int(found[1]) if (found := _WINDOW.search(everything)) else None)
     if _NO_TOOLS.search(everything):
         return NoNativeTools(said)
     if status is None or status in (408, 409, 429) or status >= 500:
         return Outage(said, _retry_after(headers))
-    hint = " Check the model's name, and that the base URL ends in /v1." if status == 404 else ""
+    hint = " (check the model's name, and that the base URL ends in /v1)" if status == 404 else ""
     return LongshiftError(said + hint)

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ontology.content import text_of
-from ...ontology.outputs import Obligation
+from ...ontology.obligations import Obligation
+from ...ontology.runs import StepKind
 from ...store.transcript import Transcript
 from ..tools.declaration import Tool
 from ..tools.writing import SYNTAX_WARNING
 
 Menu = dict[str, dict[str, Any]]
 
+_ONLY_TALK = (StepKind.PLANNING, StepKind.REPLANNING, StepKind.DISCUSSION, StepKind.SYNTHESIS)
 _MOST_FILES_READ_FIRST = 4
 _MOST_DRAFTS = 3
 _FILE_NAME = r"[a-zA-Z0-9_-]{1,40}\.[a-z]{1,5}"
@@ -46,7 +48,7 @@ def _next_owed_path(transcript: Transcript) -> dict[str, Any] | None:
     for owed in map(Obligation.parse, transcript.start.owed):
         if not owed.is_directory and _needs_writing(transcript, owed.path):
             return _one_of([owed.path])
-        if owed.is_directory and sum(map(owed.covers, transcript.written)) < owed.count:
+        if owed.is_directory and sum(map(owed.covers, transcript.written)) < (owed.count or 1):
             folder = re.sub(r"([^\w/ -])", r"[\1]", owed.path + "/" if owed.path else "")
             return {"type": "string", "pattern": f"^{folder}{_FILE_NAME}$"}
     return None
@@ -60,6 +62,10 @@ def menu(transcript: Transcript, tools: Sequence[Tool], *, small: bool) -> Menu:
     if unread and "read_file" in options and not transcript.summary:
         return {"read_file": _taking(path=_one_of(unread[:1]))}
 
+    if small and transcript.start.kind in _ONLY_TALK and not transcript.start.owed:
+        return {}
+    if small and "create_plan" in options and not transcript.start.owed:
+        return {"create_plan": options["create_plan"]}
     if "write_file" not in options:
         return options
     # The content is asked for afterwards, outside JSON.

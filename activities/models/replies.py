@@ -28,6 +28,7 @@ class Reply:
     calls: list[RawCall] = field(default_factory=list)
     finish_reason: str = ""
     usage: Usage = field(default_factory=Usage)
+    logprobs: list[dict[str, Any]] = field(default_factory=list)
     provider_state: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
     @property

@@ -13,7 +13,7 @@ NO_MODEL = """No model is set. Choose one:
   --model local:REPO                              another open model from Hugging Face
   OPENAI_API_KEY=... and --model NAME             OpenAI
   OPENAI_BASE_URL=http://... and --model NAME     Ollama, llama.cpp, vLLM, LM Studio, OpenRouter
-LONGSHIFT_MODEL stands in for --model."""
+LONGSHIFT_MODEL stands in for --model. A run started through Temporal uses those of the worker."""
 
 
 def local_repo(model: str | None) -> str | None:
@@ -46,6 +46,13 @@ class Slots:
         if not model:
             raise BadInput(NO_MODEL if name == DEFAULT_SLOT else f"Slot {name!r} has no model. Set one.")
         return name, model
+
+    def capacity(self, name: str) -> int:
+        """Ollama serves one request at a time unless it is told otherwise."""
+        return 1 if name == LOCAL_SLOT else self.get(name).concurrency
+
+    def model_of(self, name: str) -> str | None:
+        return self.get(name).model
 
     def get(self, name: str) -> Slot:
         if name == LOCAL_SLOT:

@@ -20,6 +20,7 @@ class Prompt:
     exchanges: Sequence[Exchange] = ()
     tools: Sequence[Tool] = ()
     schema: dict[str, Any] | None = None
+    logprobs: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import asyncio
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from ...settings import Settings
 from ..workspace.folder import Folder
 from .protocol import OUTPUTS, Sandbox, SandboxError
 
@@ -21,6 +22,7 @@ class Outcome:
 
     end: Literal["exited", "timed_out", "flooded", "lost"]
     exit_code: int | None = None
+    seconds: float = field(default=0, compare=False)
 
 
 def forbid_new_jobs(sandbox: Sandbox) -> None:
@@ -47,14 +49,28 @@ class Job:
                 if not await self._sandbox.is_running(self.name) and self._exit_code() is None:
                     return await self._ended_by_force(Outcome("lost"))
                 if time.time() > claim.st_mtime + seconds + _GRACE_SECONDS:
-                    return await self._ended_by_force(Outcome("timed_out"))
+                    return await self._ended_by_force(Outcome("timed_out", seconds=seconds))
             await asyncio.sleep(pause)
             pause = min(pause * 1.2, 0.1)
         # The same status also means "out of memory"; only the clock tells the two apart.
-        finished = self._status("exit") or claim
-        if code in _KILLED and finished.st_mtime - claim.st_mtime >= seconds - 0.1:
-            return await self._ended_by_force(Outcome("timed_out"))
-        return Outcome("exited", code)
+        took = min(max((self._status("exit") or claim).st_mtime - claim.st_mtime, 0), seconds)
+        if code in _KILLED and took >= seconds - 0.1:
+            return await self._ended_by_force(Outcome("timed_out", seconds=seconds))
+        return Outcome("exited", code, took)
+
+    async def run_for_the_engine(
+        self, command: str, settings: Settings, limit: int, *, as_root: bool = False
+    ) -> tuple[int | None, str]:
+        """Run an init command or a check, under the operator's limits. Gives its exit status and output."""
+        seconds = settings.command_timeout_seconds
+        outcome = await self.run(command, seconds, settings.max_command_output_mb * 2**20, as_root=as_root)
+        ending = {
+            "exited": "",
+            "timed_out": f"Killed after {seconds} s. Raise the setting command_timeout_seconds.",
+            "flooded": "Killed for printing too much. Raise the setting max_command_output_mb.",
+            "lost": "It was cut off, and its outcome is unknown.",
+        }[outcome.end]
+        return outcome.exit_code, f"{self.output(limit).strip()}\n{ending}".strip()
 
     def output(self, limit: int) -> str:
         """What the command printed. Past `limit` bytes, its start, its end and where to find the rest."""

@@ -5,11 +5,20 @@ from ...settings import Settings
 from .commands import run_command
 from .conversation import reply
 from .declaration import Tool
+from .planning import create_plan, read_plan, update_plan
 from .reading import list_files, read_file, search_files
+from .teamwork import delegate, spawn_subagents
+from .web import download_pdf, web_fetch, web_search
 from .writing import edit_file, write_file
 
 TOOLS: dict[str, Tool] = {
-    tool.name: tool for tool in (read_file, list_files, search_files, write_file, edit_file, run_command, reply)
+    tool.name: tool
+    for tools in (
+        (read_file, list_files, search_files, write_file, edit_file, run_command),
+        (web_search, web_fetch, download_pdf),
+        (reply, delegate, spawn_subagents, create_plan, read_plan, update_plan),
+    )
+    for tool in tools
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -14,6 +14,8 @@ from pydantic import BaseModel, ConfigDict
 from ...ontology.content import one_line
 
 if TYPE_CHECKING:
+    from ...ontology.events import Event
+    from ...ontology.messages import Dispatch
     from ...store.transcript import Transcript
     from ..services import PinnedRun, Services
 
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 class Effect(Enum):
     READ_ONLY = auto()  # Runs beside the other read-only calls of its reply.
     FILE_CHANGE = auto()  # Only returns the change; the dispatcher logs and applies it, exactly once.
-    UNREPEATABLE = auto()  # Must find, by `Context.identity`, what an earlier try of the same call started.
+    UNREPEATABLE = auto()  # Acts only through the log, or finds by `Context.identity` what an earlier try began.
 
 
 class Arguments(BaseModel):
@@ -35,6 +37,8 @@ class Context:
     transcript: Transcript
     identity: str  # The same on every try of this call, and unique within the run.
     max_bytes: int  # The call's share of the model's context window.
+    seconds_left: float | None  # Of the step's working time.
+    children: list[str] | None  # The threads that did what this call dispatched, once they have.
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,11 @@ class Result:
     text: str
     is_error: bool = False
     seen: dict[str, str] = field(default_factory=dict)
+    sources: list[str] | None = None
     change: FileChange | None = None
+    events: Sequence[Event] = ()  # Logged together with the result.
+    dispatch: Dispatch | None = None
+    seconds: float = 0  # How long the work took, if it began before this try of the call.
 
 
 @dataclass(frozen=True)
@@ -106,5 +114,13 @@ def tool(
 
 def label(name: str, arguments: dict[str, Any]) -> str:
     """A call in a few words, for the terminal and the Temporal UI."""
-    subject = next((arguments[key] for key in ("command", "pattern", "path") if key in arguments), "")
-    return one_line(f"{name} {subject}", 60)
+    subject = next(
+        (
+            arguments[key]
+            for key in ("command", "pattern", "query", "url", "path", "agent_id", "goal")
+            if key in arguments
+        ),
+        "",
+    )
+    tasks = arguments.get("tasks")
+    return one_line(f"{name} {f'({len(tasks)})' if isinstance(tasks, list) else subject}", 60)

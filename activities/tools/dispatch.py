@@ -14,7 +14,7 @@ from ...ontology import events as ev
 from ...ontology.content import as_blocks, text_of
 from ...ontology.errors import problems_in
 from ...ontology.files import printable
-from ...ontology.messages import Call, CallResult, ToolCall
+from ...ontology.messages import Call, CallResult, Dispatch, ToolCall
 from ...store.database import OUTAGES
 from ...store.log import Position, RunIsOver, first, only
 from ..models.budget import result_bytes
@@ -73,28 +73,35 @@ class ToolActivities:
         if call is None:
             raise RunIsOver("The thread has moved past this call.")
 
-        identity = _identity(request.thread, call)
-        context = Context(self._services, run, transcript, identity, result_bytes(transcript, len(exchange.calls)))
-        position = run.at(call.tool_use_id, request.thread)
+        identity, position = _identity(request.thread, call), run.at(call.tool_use_id, request.thread)
+        share = result_bytes(transcript, len(exchange.calls))
+        left = None if request.ms_left is None else request.ms_left / 1000
+        context = Context(self._services, run, transcript, identity, share, left, request.children)
         tool = TOOLS.get(call.name)
         if call.tool_use_id in exchange.results:
             recorded = await self._settled(context, await self._services.log.at(position))
-        elif tool and tool.effect is Effect.FILE_CHANGE:
+        elif tool and tool.effect is Effect.FILE_CHANGE and tool.quick:
             # A change that is half made is finished, even if the run is cancelled meanwhile.
             recorded = await asyncio.shield(self._change_file(context, call, position))
         else:
             recorded = await self._perform(context, call, position)
+        if isinstance(recorded, Dispatch):
+            return CallResult(dispatch=recorded)
 
         result = only(recorded, ev.ToolResult)
-        told = text_of(result.content).replace(identity, "")
+        # Another agent never words its report the same way twice, so there the task alone marks a repeat.
+        told = "" if request.children else text_of(result.content).replace(identity, "")
         fingerprint = hashlib.sha256(repr((call.name, sorted(call.input.items()), told)).encode()).hexdigest()[:10]
-        return CallResult(fingerprint=fingerprint, ends=bool(tool and tool.ends_thread and not result.is_error))
+        ends = bool(tool and tool.ends_thread and not result.is_error)
+        return CallResult(fingerprint=fingerprint, ends=ends, ms=result.duration_ms)
 
-    async def _change_file(self, context: Context, call: ev.ToolUse, position: Position) -> Sequence[ev.Event]:
+    async def _change_file(
+        self, context: Context, call: ev.ToolUse, position: Position
+    ) -> Sequence[ev.Event] | Dispatch:
         async with self._writing.setdefault(context.run.id, asyncio.Lock()):
             return await self._perform(context, call, position)
 
-    async def _perform(self, context: Context, call: ev.ToolUse, position: Position) -> Sequence[ev.Event]:
+    async def _perform(self, context: Context, call: ev.ToolUse, position: Position) -> Sequence[ev.Event] | Dispatch:
         started, agent, folder = time.monotonic(), context.transcript.agent, context.run.folder
         decisions: list[ev.Event] = []
         artifact = None
@@ -108,6 +115,8 @@ class ToolActivities:
                 )
                 raise Refused(reason)
             result = await _invoke(context, call)
+            if result.dispatch:
+                return result.dispatch
             if result.change:
                 artifact = await asyncio.to_thread(changes.stage, folder, result.change, context.identity, agent.id)
         except Refused as refusal:
@@ -128,10 +137,13 @@ class ToolActivities:
             content=as_blocks(printable(result.text)),
             is_error=result.is_error,
             seen={artifact.path: artifact.digest} if artifact and knows else result.seen,
-            duration_ms=round((time.monotonic() - started) * 1000),
+            sources=result.sources and list(map(printable, result.sources)),
+            duration_ms=round(max(time.monotonic() - started, result.seconds) * 1000),
         )
         try:
-            recorded = await self._services.log.append(position, *decisions, *filter(None, [artifact]), answer)
+            recorded = await self._services.log.append(
+                position, *decisions, *result.events, *filter(None, [artifact]), answer
+            )
         except RunIsOver:
             recorded = []
         if artifact and artifact not in recorded:

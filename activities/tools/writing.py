@@ -3,7 +3,10 @@
 import asyncio
 import hashlib
 
+from ...ontology import events as ev
+from ...ontology.runs import StepKind
 from ...ontology.syntax import syntax_error
+from ...store.log import only
 from ..workspace.folder import Refused, in_git
 from .declaration import Arguments, Context, Effect, FileChange, Result, tool
 from .replacing import replace_once
@@ -44,18 +47,26 @@ def _syntax_note(path: str, content: str) -> str:
     return f" {SYNTAX_WARNING}: {error}." if (error := syntax_error(path, content)) else ""
 
 
+async def replacing_whole(context: Context, written: str, content: bytes) -> FileChange:
+    """Refused where it would wipe out a change that this agent has not seen."""
+    path, old = await asyncio.to_thread(_current, context, written)
+    previous, transcript = None if old is None else hashlib.sha256(old).hexdigest(), context.transcript
+    if previous and transcript.seen.get(path) != previous:
+        for last in (await context.services.log.last_writes(context.run.id, [path])).values():
+            author = only([last.event], ev.ArtifactWritten).agent_id
+            meanwhile = last.thread_id != transcript.thread and last.seq > transcript.first_seq
+            sibling = last.thread_id != transcript.thread and transcript.start.kind == StepKind.SUBAGENT
+            if author != transcript.agent.id or meanwhile or sibling:
+                raise Refused(f"{author} changed {path}, and you have not read it since. Read it first.")
+    return FileChange(path, content, previous)
+
+
 @tool(WriteFile, group="workspace", effect=Effect.FILE_CHANGE, quick=True)
 async def write_file(context: Context, arguments: WriteFile) -> Result:
     """Create a file, or replace all of its content."""
-    path, old = await asyncio.to_thread(_current, context, arguments.path)
-    previous = None if old is None else hashlib.sha256(old).hexdigest()
-    if previous and context.transcript.seen.get(path) != previous:
-        last = await context.services.log.last_write(context.run.id, path)
-        if last and last.agent_id != context.transcript.agent.id:
-            raise Refused(f"{last.agent_id} changed {path}, and you have not read it since. Read it first.")
-    content = arguments.content.encode()
-    note = _syntax_note(path, arguments.content)
-    return Result(f"Wrote {path} ({len(content)} bytes).{note}", change=FileChange(path, content, previous))
+    change = await replacing_whole(context, arguments.path, arguments.content.encode())
+    note = _syntax_note(change.path, arguments.content)
+    return Result(f"Wrote {change.path} ({len(change.content)} bytes).{note}", change=change)
 
 
 @tool(EditFile, group="workspace", effect=Effect.FILE_CHANGE, quick=True)

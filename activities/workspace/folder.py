@@ -134,6 +134,10 @@ def sibling(path: str, tag: str) -> str:
     return str(PurePosixPath(path).parent / f".longshift-{tag}.tmp")
 
 
+def is_draft(path: str) -> bool:
+    return path.endswith(".tmp") and path.rpartition("/")[2].startswith(".longshift-")
+
+
 def remove_tree(path: Path) -> None:
     """Delete a folder that Longshift made, even where commands left parts of it read-only."""
     for parent, folders, _ in os.walk(path):

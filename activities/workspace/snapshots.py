@@ -7,7 +7,7 @@ import os
 import stat
 import time
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache
@@ -19,7 +19,7 @@ from ...settings import Settings
 from ...store.blobs import Blobs
 from ...store.database import Store
 from ...store.tables import Project
-from .folder import Folder, in_git, sibling
+from .folder import Folder, in_git, is_draft, sibling
 
 # A file changed this recently could change again without its timestamps moving.
 _CLOCK_GRAIN_NS = 2 * 10**9
@@ -48,6 +48,17 @@ class Snapshots:
 
     async def manifest(self, snapshot: str) -> Manifest:
         return await asyncio.to_thread(_manifest, self._blobs, snapshot)
+
+    def reader(self, files: Manifest) -> Callable[[str], str]:
+        """Reads recorded files as text, so that a gate sees the same moment throughout and can follow no link."""
+
+        def read(path: str) -> str:
+            if path not in files or files[path].kind != "file":
+                return ""
+            with self._blobs.path(files[path].content).open(encoding="utf-8-sig", errors="replace") as file:
+                return file.read(self._settings.max_file_mb << 20)
+
+        return read
 
     async def put_back(self, project: Project, snapshot: str, now: Manifest) -> None:
         await asyncio.to_thread(self._restore, folder_of(project), await self.manifest(snapshot), now)
@@ -100,7 +111,7 @@ class Snapshots:
             elif stat.S_ISLNK(status.st_mode):
                 with suppress(OSError), folder.beside(path) as (directory, name):
                     entries[path] = Entry("link", os.readlink(name, dir_fd=directory))
-            elif stat.S_ISREG(status.st_mode):
+            elif stat.S_ISREG(status.st_mode) and not is_draft(path):
                 size += status.st_size
                 if (entry := known.get(path)) and entry.stamp == _stamp(status):
                     entries[path] = entry
@@ -128,13 +139,7 @@ class Snapshots:
         return Entry("file", digest, stat.S_IMODE(status.st_mode), status.st_size, blank, _stamp(status) * settled)
 
     def _restore(self, folder: Folder, wanted: Manifest, now: Manifest) -> None:
-        def recorded(path: str) -> bool:
-            """What could not be read, then or now, has no copy, so it is left alone."""
-            places = (str(place) for place in (Path(path), *Path(path).parents))
-            return not any(m[p].kind == "unreadable" for p in places for m in (wanted, now) if p in m)
-
-        differing = [p for p in wanted.keys() | now.keys() if _identity(wanted, p) != _identity(now, p)]
-        differing = sorted(filter(recorded, differing))
+        differing = differing_paths(wanted, now)
         for path in reversed(differing):
             if path in now and (path not in wanted or wanted[path].kind != now[path].kind or now[path].kind == "link"):
                 with folder.beside(path) as (directory, name):
@@ -162,6 +167,17 @@ class Snapshots:
         else:
             with folder.directory(path, create=True):
                 pass
+
+
+def differing_paths(wanted: Manifest, now: Manifest) -> list[str]:
+    """What a restore must change. What could not be read, then or now, has no copy, so it is left alone."""
+
+    def has_a_copy(path: str) -> bool:
+        places = (str(place) for place in (Path(path), *Path(path).parents))
+        return not any(m[p].kind == "unreadable" for p in places for m in (wanted, now) if p in m)
+
+    paths = (path for path in wanted.keys() | now.keys() if _identity(wanted, path) != _identity(now, path))
+    return sorted(filter(has_a_copy, paths))
 
 
 def _identity(manifest: Manifest, path: str) -> tuple[str, str, int] | None:

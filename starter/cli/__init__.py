@@ -3,7 +3,7 @@
 import os
 import sys
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from . import runs, stack, templates
 
@@ -27,7 +27,11 @@ def main() -> None:
         status = app(exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        print(f"{error} See `longshift --help`.", file=sys.stderr)
+        hint = " Put a message of several words in quotes." * isinstance(error, UnusedCliTokensError)
+        print(
+            f"{str(error).replace('Unused Tokens', 'Too many arguments')}{hint} See `longshift --help`.",
+            file=sys.stderr,
+        )
         status = 2
     except BrokenPipeError:  # As in `longshift events RUN | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,7 +10,7 @@ from cyclopts import Parameter, validators
 from .options import Json, RunId
 
 if TYPE_CHECKING:
-    from ...ontology.runs import Run
+    from ...ontology.views import Run
     from ..client import Longshift, RunHandle
 
 
@@ -48,12 +48,14 @@ async def run(
     workspace: str | None = None,
     project: str | None = None,
     detach: bool = False,
+    rubric: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    rubric_iterations: int = 3,
     preferred_instance: str | None = None,
     max_tokens: int | None = None,
     context_window: int | None = None,
     reasoning_effort: str | None = None,
-    subagent_instance: Annotated[str | None, Parameter(show=False)] = None,
-    verifier_instance: Annotated[str | None, Parameter(show=False)] = None,
+    subagent_instance: str | None = None,
+    verifier_instance: str | None = None,
     json: Json = False,
 ) -> int:
     """Run a team and show its progress.
@@ -74,6 +76,10 @@ async def run(
         A name for the workspace, so that later runs can go on in it.
     detach
         Print the run's id and return at once.
+    rubric
+        Something that must be true of the result. May be repeated. A grader checks each.
+    rubric_iterations
+        How often the team may work on it in all.
     preferred_instance
         The slot of every agent.
     max_tokens
@@ -82,6 +88,10 @@ async def run(
         Tokens that a conversation may grow to before it is compacted.
     reasoning_effort
         low, medium, high or xhigh.
+    subagent_instance
+        The slot of spawned subagents.
+    verifier_instance
+        The slot of the step verifier.
     """
     import asyncio
 
@@ -97,11 +107,18 @@ async def run(
         "subagentInstance": subagent_instance,
         "verifierInstance": verifier_instance,
     }
+    outcome = {"rubric": "\n".join(rubric), "maxIterations": rubric_iterations} if rubric else None
     if message == "-":
         message = sys.stdin.buffer.read(1 << 21).decode("utf-8-sig", errors="replace")
     async with _client() as client:
         handle = await client.start(
-            template, message, workspace=workspace, project=project, overrides=overrides, source_agent="cli"
+            template,
+            message,
+            workspace=workspace,
+            project=project,
+            overrides=overrides,
+            outcome=outcome,
+            source_agent="cli",
         )
         if detach:
             print_json(await handle.admitted()) if json else print(handle.id)
@@ -113,8 +130,8 @@ async def run(
             if (await handle.get()).status.is_final:
                 return await _conclude(handle, json)
             paused = await handle.pause()
-            advice = f"Go on with `longshift resume {handle.id}`, or end it with `longshift cancel {handle.id}`."
-            progress.print(line(("Paused. ", "yellow"), advice))
+            progress.print(line(("Paused.", "yellow"), " To go on, or to end it:"))
+            progress.print(f"  longshift resume {handle.id}\n  longshift cancel {handle.id}")
             if json:
                 print_json(paused)
             return 130
@@ -234,27 +251,29 @@ async def cancel(run: RunId, /, *, json: Json = False) -> None:
         _acknowledge(await (await client.run(run)).cancel(), json)
 
 
-async def restore(run: RunId, /, *, undo: bool = False, json: Json = False) -> None:
+async def restore(run: RunId, /, *, undo: bool = False, to: str | None = None, json: Json = False) -> None:
     """Put a workspace back as it was before a run.
 
     Parameters
     ----------
     undo
         Put it back as it was before the last restore instead.
+    to
+        Put it back as an earlier restore found it, by the id that it printed.
     """
     from .output import print_json
     from .summary import print_files
 
     async with _client() as client:
         handle = await client.run(run)
-        changes = await handle.restore(undo=undo)
+        done = await handle.restore(undo=undo, to=to)
     if json:
-        print_json(changes)
-    elif changes:
-        print_files(changes)
-        print(f"Restored. `longshift restore {handle.id} --undo` brings back what was there.")
+        print_json(done)
+    elif done.changes:
+        print_files(done.changes)
+        print(f"Restored. To get back what was there: longshift restore {handle.id} --to {done.replaced[:12]}")
     else:
-        print("The files are already as they were.")
+        print("No file's content had to change.")
 
 
 async def delete(run: RunId | None = None, /, *, project: str | None = None, json: Json = False) -> None:

@@ -1,7 +1,11 @@
 """A run in a few lines."""
 
-from ...ontology.runs import FileChange, Run, RunStatus, StepStatus, Usage
+from ...ontology.content import one_line
+from ...ontology.plans import Plan
+from ...ontology.runs import FileChange, RunStatus, StepStatus, Usage
+from ...ontology.views import Run
 from .output import line, out, print_table
+from .plan_tree import plan_tree
 
 _MOST_FILES_SHOWN = 30
 _MARKS = {"added": "+", "changed": "~", "deleted": "-"}
@@ -59,9 +63,12 @@ def print_steps(run: Run) -> None:
             step.thread_id,
             step.agent_id,
             (step.status, "red" if step.status == StepStatus.FAILED else ""),
-            f"{step.absence}: " * (step.absence != "None") + (step.error or ""),
+            f"{step.absence}: " * (step.absence != "None") + one_line(step.error or "", 300),
         ]
         for step in run.steps
     ]
     if rows:
         print_table(["STEP", "AGENT", "STATUS", "WHY"], rows)
+    if run.plan:
+        plan = Plan(goal=run.plan.goal, steps=list(run.plan.steps))
+        out.print(plan_tree(plan, {step.step_number: step.status for step in run.plan.steps}, out.width))

@@ -36,7 +36,7 @@ def check(template: str, /, *, json: Json = False) -> None:
 
     loaded = load(read_named(template), load_library(Settings.load()), source=template)
     for warning in loaded.warnings:
-        progress.print(line((warning, "yellow")))
+        progress.print(line((f"Warning: {warning}", "yellow")))
     if json:
         print_json(loaded.template)
         return

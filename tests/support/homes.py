@@ -30,6 +30,11 @@ def team(*nodes, **more):
     return {"team": {"topology": "single" if len(nodes) == 1 else "sequential", "nodes": nodes, **more}}
 
 
+def led_team(*workers, lead=None, **more):
+    supervisor = node("lead", **{"tools": ["create_plan"], "is_supervisor": True} | (lead or {}))
+    return team(supervisor, *workers, topology="hierarchical", **more)
+
+
 def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -77,7 +82,11 @@ class Home:
     @asynccontextmanager
     async def client(self, **settings):
         names = {name.removeprefix("LONGSHIFT_").lower(): value for name, value in self.environment.items()}
-        known = {name: value for name, value in names.items() if name in Settings.model_fields}
+        known = {
+            name: json.loads(value) if value.startswith("[") else value
+            for name, value in names.items()
+            if name in Settings.model_fields
+        }
         async with Longshift.connect(Settings.model_validate(known | settings)) as client:
             yield client
 
@@ -104,6 +113,13 @@ class Ended:
     @property
     def results(self):
         return [event.content[0].text for event in self.events("agent.tool_result")]
+
+    @property
+    def is_clean(self):
+        return self.status == "Completed" and not self.review_notes
+
+    def attempts(self, kind):
+        return [step for step in self.steps if step.kind == kind]
 
     @property
     def errors(self):

@@ -49,6 +49,30 @@ def shell(command, **more):
     return call("run_command", command=command, **more)
 
 
+def plan(*steps):
+    """Each step is an agent, a description, and any other arguments."""
+    listed = [{"agent_id": agent, "description": words, **dict(*more)} for agent, words, *more in steps]
+    return call("create_plan", goal="The goal.", steps=listed)
+
+
+def findings(*met):
+    """A reviewing model's answer."""
+    listed = [{"number": n, "evidence": f"evidence {n}", "met": is_met} for n, is_met in enumerate(met, 1)]
+    return json.dumps({"criteria": listed})
+
+
+def after(seconds, reply):
+    async def slowly(request):
+        await asyncio.sleep(seconds)
+        return reply
+
+    return slowly
+
+
+def by_turn(*replies):
+    return lambda request: replies[min(request.turn, len(replies) - 1)]
+
+
 def together(*replies):
     return Say(calls=[one for reply in replies for one in reply.calls])
 
@@ -75,7 +99,11 @@ class Request:
         """Nodes without a system prompt are introduced by their id."""
         if self.system.startswith("You summarise"):
             return "summariser"
-        return re.match(r"You are (?:an? )?([\w-]+)", self.system)[1]
+        return re.match(r"You are (?:an? |the )?([\w-]+)", self.system)[1]
+
+    @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
 
     @property
     def is_retry(self):
@@ -109,7 +137,7 @@ class Request:
 
 
 class Script:
-    """Replies by agent and turn. A key `AGENT again` serves that agent's later attempts."""
+    """Replies by agent and turn. A key `AGENT again` serves that agent's later attempts, and `*` anyone else."""
 
     def __init__(self, url):
         self.url = url
@@ -136,7 +164,7 @@ class Script:
         key = (
             f"{request.agent} again" if request.is_retry and f"{request.agent} again" in self.replies else request.agent
         )
-        reply = request.complaint() or self.replies.get(key)
+        reply = request.complaint() or self.replies.get(key, self.replies.get("*"))
         if isinstance(reply, list):
             self._used.add((key, request.turn))
             reply = reply[request.turn] if request.turn < len(reply) else None

@@ -1,0 +1,200 @@
+"""Gathering the facts about a finished attempt, and putting them to the gates."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from ...ontology import events as ev
+from ...ontology.files import Manifest, changed_paths, printable
+from ...ontology.gates import absence, addresses_in, evidence_gap
+from ...ontology.messages import FinalCheck, GateAttempt, Review, Stop, Verdict
+from ...ontology.obligations import parse_all, shortfalls
+from ...ontology.runs import StepKind, StepStatus
+from ...ontology.syntax import LARGEST_PARSED, syntax_error
+from ...store.log import first, only
+from ...store.transcript import Transcript
+from ..agents import DECIDER, JUDGE, verification_of
+from ..services import PinnedRun, Services
+from ..steps.attempts import finish_attempt
+from ..tools.dispatch import close_calls
+from .checks import failure_of, run_check
+
+MOST_FILES_LOGGED = 1000
+_TALK = (StepKind.PLANNING, StepKind.REPLANNING, StepKind.DISCUSSION, StepKind.SYNTHESIS, StepKind.LEAD)
+
+
+def _why_it_stopped(gate: GateAttempt, transcript: Transcript) -> str | None:
+    agent = transcript.agent
+    turns = "subagent_defaults.max_turns" if transcript.start.kind == StepKind.SUBAGENT else "the node's max_turns"
+    return {
+        Stop.REPLIED: None,
+        Stop.TURN_LIMIT: f"{agent.id} used all {gate.end.turns} of its turns. "
+        f"Raise {turns} or circuit_breaker.max_turns_per_agent.",
+        Stop.LOOP: f"{agent.id} was stopped in a loop, repeating the same calls with the same results "
+        "(circuit_breaker.infinite_loop_threshold).",
+        Stop.NO_ANSWER: f"{agent.id} gave only empty or cut-off replies. "
+        f"If the model reasons at length, raise max_tokens (now {agent.max_tokens}).",
+        Stop.CONTEXT_OVERFLOW: f"{agent.id}'s task does not fit the model's context window of about "
+        f"{transcript.window} tokens, even after compaction. Give the server a larger context, or shorten the task.",
+        Stop.OUT_OF_TIME: f"{agent.id} timed out ({gate.limit}).",
+    }[gate.end.stop]
+
+
+@dataclass(frozen=True)
+class _Facts:
+    run: PinnedRun
+    gate: GateAttempt
+    transcript: Transcript
+    step_start: Manifest
+    now: Manifest
+    written: list[str]  # By this attempt.
+    files: list[str]  # By this step, over all its attempts.
+
+
+class GateActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @activity.defn(name="CheckOutputs")
+    async def check_outputs(self, gate: GateAttempt) -> Verdict:
+        services, attempt, started = self._services, gate.attempt, time.monotonic()
+        run = await services.run(attempt.run)
+        transcript = await services.transcript(run, attempt.thread)
+        if not (checked := first(await services.log.at(run.at("gates", attempt.thread)), ev.GatesChecked)):
+            if gate.end.stop == Stop.OUT_OF_TIME:
+                await close_calls(services, run, attempt.thread)
+            verdict = await self._judge(await self._gather(run, gate, transcript))
+            checked = only(await services.log.append(run.at("gates", attempt.thread), verdict), ev.GatesChecked)
+        ms = round((time.monotonic() - started) * 1000)
+        if checked.status == StepStatus.COMPLETED and (reviews := self._reviews(run, transcript)):
+            return Verdict(status=checked.status, reviews=reviews, ms=ms)
+        return (await finish_attempt(services, run, attempt)).model_copy(update={"ms": ms})
+
+    @activity.defn(name="FinalCheck")
+    async def final_check(self, final: FinalCheck) -> None:
+        """Later steps may have broken what a node's check once passed, or the node may never have worked."""
+        run = await self._services.run(final.run)
+        node = run.node(final.agent)
+        last = first(await self._services.log.at(run.at("check", final.result_thread)), ev.CheckRan)
+        if node and node.check and not (last and last.command == node.check and last.exit_code == 0):
+            job = f"final-check-{run.team.nodes.index(node)}"
+            await run_check(self._services, run, node.check, run.at(f"final-check/{node.id}"), job)
+
+    def _reviews(self, run: PinnedRun, transcript: Transcript) -> list[Review]:
+        if transcript.planned or (transcript.start.kind in _TALK and not transcript.start.owed):
+            return []
+        wanted: dict[Review, bool] = {
+            "decide": DECIDER in run.agents,
+            "judge": JUDGE in run.agents,
+            "verify": verification_of(run.team, self._services.settings).enabled,
+        }
+        return [review for review, is_wanted in wanted.items() if is_wanted]
+
+    async def _gather(self, run: PinnedRun, gate: GateAttempt, transcript: Transcript) -> _Facts:
+        services, log, attempt, step = self._services, self._services.log, gate.attempt, gate.attempt.step
+        attempt_start = await services.files_at(run, "begin", attempt.thread)
+        async with services.snapshots.taken(run.project) as (snapshot, now):
+            made = await self._made_by_commands(run, transcript, attempt_start, now)
+            stopped = ev.ThreadStopped(reason=gate.end.stop), *made, ev.WorkspaceRecorded(snapshot=snapshot)
+            recorded = await log.append(run.at("stopped", attempt.thread), *stopped)
+        now = await services.snapshots.manifest(only(recorded, ev.WorkspaceRecorded).snapshot)
+
+        own = {*transcript.written, *(event.path for event in recorded if isinstance(event, ev.ArtifactWritten))}
+        if transcript.tool_calls["run_command"]:  # A link is no artifact, but making one is writing.
+            own |= {path for path in changed_paths(attempt_start, now) if path in now and now[path].kind == "link"}
+        earlier = first(await log.at(run.at("finish", step.thread_of(attempt.number - 1))), ev.StepFinished)
+        # A synthesis, or a later iteration, need not change what this same run has made.
+        builds_on_run = step.iteration > 1 or step.kind == StepKind.SYNTHESIS
+        start = ("workspace", None) if builds_on_run else ("begin", step.thread_of(1))
+        files = sorted(own.union(earlier.files if earlier else ()) & now.keys(), key=lambda p: (p.count("/"), p))
+        return _Facts(run, gate, transcript, await services.files_at(run, *start), now, sorted(own), files)
+
+    async def _made_by_commands(
+        self, run: PinnedRun, transcript: Transcript, before: Manifest, now: Manifest
+    ) -> list[ev.ArtifactWritten]:
+        """Changes that no tool call logged. While steps run side by side, the first to finish is credited."""
+        if not transcript.tool_calls["run_command"]:
+            return []
+        changed = [path for path in changed_paths(before, now) if path in now and now[path].kind == "file"]
+        changed = sorted(changed, key=lambda path: path.count("/"))[:MOST_FILES_LOGGED]
+        logged = await self._services.log.last_writes(run.id, map(printable, changed))
+        digests = {path: only([item.event], ev.ArtifactWritten).digest for path, item in logged.items()}
+        return [
+            ev.ArtifactWritten(
+                path=printable(path),
+                agent_id=transcript.agent.id,
+                size=now[path].size,
+                digest=now[path].content,
+                previous_digest=before[path].content if path in before else None,
+            )
+            for path in changed
+            if digests.get(path) != now[path].content
+        ]
+
+    async def _judge(self, facts: _Facts) -> ev.GatesChecked:
+        transcript, name = facts.transcript, facts.transcript.agent.id
+        said = {"result": transcript.answer, "files": facts.files[:MOST_FILES_LOGGED]}
+        if transcript.planned:
+            return ev.GatesChecked(status=StepStatus.COMPLETED, planned=True, **said)
+        # A subagent that was stopped is set aside; its lead decides what that means.
+        fails = StepStatus.SKIPPED if transcript.start.kind == StepKind.SUBAGENT else StepStatus.FAILED
+        trouble, out_of_time = _why_it_stopped(facts.gate, transcript), facts.gate.end.stop == Stop.OUT_OF_TIME
+
+        owed = parse_all(transcript.start.owed)
+        if unmet := await asyncio.to_thread(shortfalls, owed, facts.now, self._services.snapshots.reader(facts.now)):
+            calls = transcript.tool_calls.total() - transcript.tool_calls["reply"]
+            error = " ".join(filter(None, [f"{name} did not deliver: {'; '.join(unmet.values())}.", trouble]))
+            why = absence(unmet, facts.written, calls)
+            return ev.GatesChecked(status=fails, absence=why, error=error, worth_retrying=not out_of_time, **said)
+        changed = [path for path in changed_paths(facts.step_start, facts.now) if path in facts.now]
+        delivered = any(obligation.covers(path) for obligation in owed for path in changed)
+        if trouble and (out_of_time or not delivered):
+            notes = [f"A subagent did not finish: {trouble}"] if fails == StepStatus.SKIPPED else []
+            return ev.GatesChecked(status=fails, error=trouble, review_notes=notes, **said)
+
+        if gap := await self._evidence_gap(facts):
+            error = f"{name} {gap}."
+            notes = [f"Step {facts.gate.attempt.step.key} failed the evidence gate: {error}"]
+            return ev.GatesChecked(
+                status=StepStatus.SKIPPED, error=error, worth_retrying=True, review_notes=notes, **said
+            )
+        if command := transcript.start.check:
+            position, job = facts.run.at("check", transcript.thread), f"{transcript.thread}-check"
+            if failure := failure_of(await run_check(self._services, facts.run, command, position, job)):
+                return ev.GatesChecked(status=fails, error=f"For {name}, {failure}", worth_retrying=True, **said)
+
+        notes = [f"{trouble} Its files are there, but may be unfinished."] if trouble else []
+        if owed and not delivered:
+            notes.append(f"{name} changed none of the files it owes: {'; '.join(o.in_words() for o in owed)}.")
+        return ev.GatesChecked(status=StepStatus.COMPLETED, review_notes=notes + self._unparsable(facts), **said)
+
+    async def _evidence_gap(self, facts: _Facts) -> str | None:
+        step = facts.gate.attempt.step
+        node = facts.run.node(step.agent)
+        if not (node and (node.requires_evidence or node.cites_team_sources)) or step.owes_nothing:
+            return None
+        results = [
+            only([item.event], ev.ToolResult)
+            for item in await self._services.log.about(facts.run.id, "sources")
+            if not node.requires_evidence or (item.thread_id or "").rpartition(".")[0] == step.key
+        ]
+        read, read_old = (self._services.snapshots.reader(files) for files in (facts.now, facts.step_start))
+        cited = [
+            address
+            for path in facts.files
+            if not path.lower().endswith(".pdf")
+            for address in set(addresses_in(read(path))) - set(addresses_in(read_old(path)))
+        ]
+        found = [address for result in results for address in result.sources or ()]
+        spoken = addresses_in(facts.transcript.answer)
+        # An address in the reply must be real too, but only one in the files counts as written down.
+        gap = evidence_gap(cited if facts.files else spoken, found, looked=bool(results))
+        return gap or evidence_gap([*cited, *spoken], found, looked=True)
+
+    def _unparsable(self, facts: _Facts) -> list[str]:
+        node, read = facts.run.node(facts.gate.attempt.step.agent), self._services.snapshots.reader(facts.now)
+        owed = parse_all(facts.transcript.start.owed) if node and node.owes_requested_files else []
+        paths = [o.path for o in owed if not o.is_directory and facts.now[o.path].size <= LARGEST_PARSED]
+        return [f"{path} does not parse: {error}." for path in paths if (error := syntax_error(path, read(path)))]

@@ -1,0 +1,74 @@
+"""Getting at an agent's model, with the server's failures turned into a durable wait or a named end."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import lru_cache
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from ...ontology import events as ev
+from ...ontology.errors import LongshiftError
+from ...settings import DEFAULT_SLOT
+from ...store.log import Position
+from ..services import PinnedRun, Services
+from .endpoint import Endpoint, Endpoints
+from .failures import Outage
+from .replies import Reply
+from .slots import Slots
+
+_FIRST_CONTACT_SECONDS = 30
+_LONGEST_PAUSE = 10
+
+
+def span(agent: ev.Agent, reply: Reply, purpose: ev.Purpose, started: float) -> ev.ModelRequestEnd:
+    return ev.ModelRequestEnd(
+        model=agent.model,
+        slot=agent.slot,
+        purpose=purpose,
+        model_usage=reply.usage,
+        finish_reason=reply.finish_reason,
+        duration_ms=round((time.monotonic() - started) * 1000),
+        provider_state=reply.provider_state,
+    )
+
+
+class ModelAccess:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.endpoints = Endpoints(services.settings)
+        self._unseal = lru_cache(maxsize=1000)(services.store.sealer.unseal)
+
+    async def open(self, run: PinnedRun, agent: ev.Agent) -> Endpoint:
+        # Read on every turn, because `resume` may have replaced the key.
+        sealed = await self._services.store.runs.sealed_slot(run.id) if agent.slot == DEFAULT_SLOT else None
+        slot = Slots(self._services.settings, self._unseal(sealed) if sealed else None).get(agent.slot)
+        return await self.endpoints.open(slot, agent)
+
+    @asynccontextmanager
+    async def endpoint(self, run: PinnedRun, at: Position, agent: ev.Agent) -> AsyncIterator[Endpoint]:
+        endpoint = await self.open(run, agent)
+        try:
+            yield endpoint
+        except LongshiftError as error:
+            raise LongshiftError(f"{endpoint} {error}") from None
+        except Outage as outage:
+            self.endpoints.ask_again_next_time(endpoint)
+            raise await self._wait_or_give_up(run, at, f"{endpoint} {outage}".rstrip("."), outage) from None
+
+    async def _wait_or_give_up(self, run: PinnedRun, at: Position, cause: str, outage: Outage) -> Exception:
+        # Patience is counted in tries, so that time spent with the worker down does not use it up.
+        attempt, patience = activity.info().attempt, self._services.settings.model_outage_seconds
+        pauses = [min(0.25 * 2 ** min(number, 10), _LONGEST_PAUSE) for number in range(1, attempt + 1)]
+        waited, pause = sum(pauses[:-1]), outage.retry_after or pauses[-1]
+        if waited >= patience:
+            return LongshiftError(f"{cause}. Gave up after {patience} s; model_outage_seconds waits longer.")
+        looks_misplaced = outage.unreachable and waited >= _FIRST_CONTACT_SECONDS
+        if looks_misplaced and not (await self._services.store.runs.get(run.id)).usage.requests:
+            return LongshiftError(f"{cause}. It never answered in this run. Check its address and that it is up.")
+        if attempt.bit_count() == 1:  # Ever rarer, so that a long outage does not flood the log.
+            notice = ev.Notice(text=f"{cause}. Trying again in {pause:.3g} s.")
+            await self._services.log.append(at._replace(name=f"{at.name}/try{attempt}"), notice)
+        return ApplicationError(cause, type="ModelOutage", next_retry_delay=timedelta(seconds=pause))

@@ -1,0 +1,43 @@
+"""What the workflows are told of a pinned team."""
+
+from ..composition.resolver import lead_of
+from ..composition.schema import TeamConfig
+from ..ontology.content import one_line
+from ..ontology.messages import Rules, Team
+from .limits import breaker_for
+from .services import PinnedRun, Services
+
+
+def total_steps(team: TeamConfig) -> int:
+    """As far as it is known before any plan is made."""
+    if team.topology == "roundtable":
+        return team.config.discussion_rounds * sum(not node.is_supervisor for node in team.nodes) + 1
+    return len(team.nodes) if team.topology == "sequential" else len(team.plan_steps or ()) or 1
+
+
+def team_of(run: PinnedRun, services: Services) -> Team:
+    team = run.team
+    breaker = breaker_for(team, services.library, team.config.model or run.agents[lead_of(team).id].model)
+    planner = next((agent for agent in run.agents.values() if "create_plan" in agent.tools), None)
+    return Team(
+        rules=Rules(
+            run=run.id,
+            host=run.project.host,
+            step_rounds=team.step_rounds or services.settings.step_rounds,
+            step_seconds=breaker.step_timeout_seconds,
+            loop_threshold=breaker.infinite_loop_threshold,
+        ),
+        topology=team.topology,
+        members=[run.member(node.id) for node in team.nodes],
+        supervisor=next((node.id for node in team.nodes if node.is_supervisor), None),
+        planner=planner and planner.id,
+        has_declared_plan=bool(team.plan_steps),
+        can_amend_plan=bool(planner and "update_plan" in planner.tools and not team.plan_steps),
+        max_replans=breaker.max_replans_per_session,
+        discussion_rounds=team.config.discussion_rounds,
+        session_seconds=breaker.session_timeout_seconds,
+        total_steps=total_steps(team),
+        init_commands=[one_line(command, 60) for command in team.container_init_commands or ()],
+        checked_members=[node.id for node in team.nodes if node.check],
+        graded_iterations=run.outcome.max_iterations if run.outcome else 0,
+    )

@@ -1,0 +1,1 @@
+"""Reaching the web on an agent's behalf."""

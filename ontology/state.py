@@ -1,0 +1,59 @@
+"""What workflows know, and carry over when they continue as new."""
+
+from pydantic import BaseModel, Field
+
+from .messages import Member, Rules, StepEnd, Team
+from .plans import Progress
+from .runs import RunStatus
+
+
+class Clock(BaseModel):
+    """Working time, as activities report it. A timer would also count outages, pauses and waiting."""
+
+    limit_ms: int | None = None
+    spent_ms: int = 0
+
+    @property
+    def left_ms(self) -> int | None:
+        return None if self.limit_ms is None else max(0, self.limit_ms - self.spent_ms)
+
+    @property
+    def is_up(self) -> bool:
+        return self.left_ms == 0
+
+
+class Shift(BaseModel):
+    """What a workflow that runs steps must track, whether it is the run or one of its threads."""
+
+    clock: Clock = Field(default_factory=Clock)
+    paused: bool = False
+
+
+class ThreadState(Shift):
+    rules: Rules
+    thread: str
+    member: Member
+    iteration: int = 1
+    requests: int = 0
+    turns: int = 0
+    empty_replies: int = 0
+    refinements: int = 0
+    recent: list[str] = Field(default_factory=list)  # Fingerprints of the latest turns.
+
+
+class PlanState(BaseModel):
+    progress: dict[int, Progress] = Field(default_factory=dict)
+    newest: dict[int, StepEnd] = Field(default_factory=dict)
+
+
+class RunState(Shift):
+    team: Team | None = None
+    prepared: bool = False
+    iteration: int = 1
+    finished: dict[str, StepEnd] = Field(default_factory=dict)  # By step key.
+    plan: PlanState = Field(default_factory=PlanState)
+    replans: int = 0
+    current_step: int = 0
+    total_steps: int = 0
+    status: RunStatus = RunStatus.PENDING  # As last recorded.
+    status_changes: int = 0
