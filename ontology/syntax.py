@@ -1,4 +1,4 @@
-"""Whether a file parses, for the formats that the standard library reads."""
+"""Whether a Python, JSON or TOML file is well formed. Python must also define the names that it uses."""
 
 import ast
 import json
@@ -6,7 +6,17 @@ import tomllib
 import warnings
 
 LARGEST_PARSED = 200_000
-_PARSERS = {"py": ast.parse, "json": json.loads, "toml": tomllib.loads}
+
+
+def _python(source: str) -> None:
+    from pyflakes import checker, messages
+
+    for message in checker.Checker(ast.parse(source)).messages:
+        if isinstance(message, messages.UndefinedName):
+            raise ValueError(f"{message.message % message.message_args} (line {message.lineno}). Import or define it")
+
+
+_PARSERS = {"py": _python, "json": json.loads, "toml": tomllib.loads}
 
 
 def syntax_error(path: str, content: str) -> str | None:

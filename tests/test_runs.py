@@ -97,7 +97,7 @@ async def test_the_files_that_a_request_names_are_owed(run, model):
 async def test_a_requested_file_that_does_not_parse_is_noted(run, model):
     model.on("worker", write("a.json", "a = {}"), "Done.")
     ended = await run(team(node(owes_requested_files=True)), "Create a.json")
-    assert "does not parse" in ended.results[0] and "a.json does not parse" in ended.review_notes
+    assert "is not valid" in ended.results[0] and "a.json is not valid" in ended.review_notes
 
 
 async def test_the_turn_limit_names_its_setting(run, model):

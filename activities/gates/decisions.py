@@ -24,6 +24,7 @@ from ..services import PinnedRun, Services
 
 _DEFAULT = Decision(question="Does the report say that the task was finished, rather than blocked or left undone?")
 _RULES = 'You are a decider. Read the material, then answer the question with one label, as JSON: {"answer": LABEL}'
+_LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 _LONGEST_PART = 3000
 _EXCERPT = 500
 
@@ -83,7 +84,7 @@ class DecisionActivities:
             "required": ["answer"],
         }
         prompt = Prompt(
-            _RULES, f"{context}\n\n# The question\n{decision.question}\n{key}", 256, schema=schema, logprobs=True
+            _RULES, f"{context}\n\n# The question\n{decision.question}\n{key}", 256, schema=schema, tuning=_LOGPROBS
         )
 
         spans, chosen, shares, backend = [], None, None, "unknown"

@@ -197,4 +197,4 @@ class GateActivities:
         node, read = facts.run.node(facts.gate.attempt.step.agent), self._services.snapshots.reader(facts.now)
         owed = parse_all(facts.transcript.start.owed) if node and node.owes_requested_files else []
         paths = [o.path for o in owed if not o.is_directory and facts.now[o.path].size <= LARGEST_PARSED]
-        return [f"{path} does not parse: {error}." for path in paths if (error := syntax_error(path, read(path)))]
+        return [f"{path} is not valid: {error}." for path in paths if (error := syntax_error(path, read(path)))]

@@ -47,7 +47,7 @@ class ChatWire:
             sampling.output_cap: prompt.max_tokens,
             sampling.effort_field: {"effort": sampling.effort} if nested_effort else sampling.effort,
             "tools": tools or None,
-            **({"logprobs": True, "top_logprobs": 20} if prompt.logprobs else {}),
+            **prompt.tuning,
             "response_format": prompt.schema
             and {"type": "json_schema", "json_schema": {"name": "answer", "schema": prompt.schema}},
         }

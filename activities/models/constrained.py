@@ -1,5 +1,6 @@
 """A turn for a model without native tools: a schema-constrained choice, then any long text as a code block."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,8 @@ from .wire import Prompt
 # A small model that runs on past this has almost always fallen into repeating itself.
 _SMALL_MODEL_OUTPUT = 1200
 _SENTENCE_TOKENS = 80
-_ANY_JSON = {"anyOf": [{"type": "object", "additionalProperties": True}, {"type": "array", "items": {}}]}
+_ARRAY = {"type": "array", "items": {}}
+_ASKS_FOR_AN_ARRAY = re.compile(r"(?:\bjson|\.json,? (?:as |with |containing )?an?) (?:array|list)\b", re.IGNORECASE)
 
 
 def _asking_for_a_choice(options: Menu, tools: Sequence[Tool]) -> str:
@@ -40,6 +42,22 @@ def _asking_for_content(path: str, transcript: Transcript) -> str:
     return f"{reminder}Now write the full content of {path}. Answer with one {language_of(path)} code block only."
 
 
+def _shape_of(path: str, transcript: Transcript) -> dict[str, Any] | None:
+    """A schema for a JSON file, where a small model would otherwise wrap an array or repeat a mistake."""
+    if language_of(path) != "json":
+        return None
+    if _ASKS_FOR_AN_ARRAY.search(transcript.task[:2000]):
+        return _ARRAY
+    return {"anyOf": [{"type": "object", "additionalProperties": True}, _ARRAY]} if path in transcript.written else None
+
+
+def _tuning_for(path: str, transcript: Transcript) -> dict[str, Any]:
+    """A small model's likeliest code is its best, a redraft must differ, and its prose tends to go in circles."""
+    if is_prose(path):
+        return {"frequency_penalty": 0.1}
+    return {"temperature": 0.7 if transcript.tool_calls["write_file"] > len(transcript.written.keys() - {path}) else 0}
+
+
 async def constrained_turn(
     endpoint: Endpoint, transcript: Transcript, tools: Sequence[Tool], max_tokens: int, watch: Watcher
 ) -> Reply:
@@ -48,8 +66,10 @@ async def constrained_turn(
     story = [transcript.opening, *narrate(transcript.exchanges)]
     total = Reply(finish_reason="tool_calls")
 
-    async def ask(question: str, schema: dict[str, Any] | None = None, cap: int = max_tokens) -> str:
-        prompt = Prompt(transcript.agent.system_prompt, "\n\n".join([*story, question]), cap, schema=schema)
+    async def ask(question: str, schema: dict[str, Any] | None = None, cap: int = max_tokens, **tuning: Any) -> str:
+        prompt = Prompt(
+            transcript.agent.system_prompt, "\n\n".join([*story, question]), cap, schema=schema, tuning=tuning
+        )
         reply = await endpoint.ask(prompt, watch)
         total.usage += reply.usage
         total.thinking += reply.thinking
@@ -73,8 +93,8 @@ async def constrained_turn(
 
     name, arguments = choice
     if name == "write_file" and isinstance(path := arguments.get("path"), str) and "content" not in arguments:
-        redrafting_json = path in transcript.written and language_of(path) == "json"
-        written = await ask(_asking_for_content(path, transcript), _ANY_JSON if redrafting_json else None)
+        shape, tuning = (_shape_of(path, transcript), _tuning_for(path, transcript)) if small else (None, {})
+        written = await ask(_asking_for_content(path, transcript), shape, **tuning)
         arguments["content"] = file_content(written, path)
     total.calls = [RawCall(name, as_text(arguments))]
     return total

@@ -1,7 +1,7 @@
 """What the two wire formats have in common."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pydantic_core import to_json
@@ -20,7 +20,7 @@ class Prompt:
     exchanges: Sequence[Exchange] = ()
     tools: Sequence[Tool] = ()
     schema: dict[str, Any] | None = None
-    logprobs: bool = False
+    tuning: Mapping[str, Any] = field(default_factory=dict)  # Further chat completion fields.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..workspace.folder import Refused, in_git
 from .declaration import Arguments, Context, Effect, FileChange, Result, tool
 from .replacing import replace_once
 
-SYNTAX_WARNING = "Warning: it does not parse"
+SYNTAX_WARNING = "Warning: it is not valid"
 
 
 class WriteFile(Arguments):

@@ -63,7 +63,8 @@ class LocalOllama(Server):
     async def _import(self, repo: str, weights: Path, scratch: Path) -> None:
         """Import into a store of its own, and keep only the result: Ollama leaves two full copies behind."""
         importer, port = Daemon(scratch / "pid", self.daemon.log), free_port()
-        (scratch / "Modelfile").write_text(f'FROM "{weights}"\n')
+        # Ollama's default penalty on repeated tokens spoils code and data, which are mostly repetition.
+        (scratch / "Modelfile").write_text(f'FROM "{weights}"\nPARAMETER repeat_penalty 1.0\n')
         command = [self.program.binary(self.settings, "ollama"), "create", repo, "-f", str(scratch / "Modelfile")]
         try:
             await self._serve(importer, port, scratch)
