@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from .ontology.base import Frozen
@@ -55,6 +55,8 @@ class Slot(Frozen):
     context_window: PositiveInt | None = None
     concurrency: PositiveInt = 8
     takes_subagents: bool = True
+    usd_per_million_input: NonNegativeFloat | None = None
+    usd_per_million_output: NonNegativeFloat | None = None
 
 
 class Settings(BaseSettings):
@@ -81,6 +83,10 @@ class Settings(BaseSettings):
 
     searxng_url: WebAddress | None = None
     allowed_hosts: list[str] = Field(default_factory=list)
+
+    announce_command: str | None = None
+    remind_after_seconds: PositiveInt | None = None
+    restricted_tools: list[str] = Field(default_factory=list)
 
     planning_reasoning_effort: str | None = None
     verification: bool = False

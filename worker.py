@@ -17,6 +17,9 @@ from .activities.gates.reviews import ReviewActivities
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
 from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
+from .activities.operators.finishing import FinishingActivities
+from .activities.operators.questions import QuestionActivities
+from .activities.operators.signals import SignalActivities
 from .activities.preparation import PreparationActivities
 from .activities.reconciler import reconcile_forever
 from .activities.services import Services
@@ -29,8 +32,9 @@ from .settings import Settings
 from .store.database import Store
 from .workflows.agent_thread import AgentThread
 from .workflows.build_run import BuildRun
+from .workflows.finishing_pass import FinishingPass
 
-WORKFLOWS = [BuildRun, AgentThread]
+WORKFLOWS = [BuildRun, AgentThread, FinishingPass]
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +47,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
     groups = [
         *(group(services) for group in (AdmissionActivities, PreparationActivities, ClosingActivities)),
         *(group(services) for group in (AttemptActivities, PlanActivities, ToolActivities, GateActivities)),
+        *(group(services) for group in (SignalActivities, QuestionActivities, FinishingActivities)),
         *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
     ]
     # Every public method of these classes is an activity.

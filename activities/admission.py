@@ -11,14 +11,15 @@ from temporalio import activity
 
 from ..composition.loading import load, read_shipped
 from ..ontology import events as ev
-from ..ontology.content import as_blocks, title_of
+from ..ontology.content import as_blocks, text_of, title_of
 from ..ontology.errors import BadInput, LongshiftError, problems_in
 from ..ontology.messages import OpenRun, Team
-from ..ontology.runs import RunRequest, RunStatus
-from ..store.log import Position
+from ..ontology.runs import Lineage, RunOptions, RunRequest, RunStatus
+from ..store.log import Position, only
 from ..store.tables import BuildRun, Project
 from .agents import settle_agents
-from .models.slots import Slots
+from .lineage import find_cut
+from .models.slots import NoSlots, Slots
 from .services import Services
 from .teams import team_of, total_steps
 from .workspace.access import permitted
@@ -44,10 +45,8 @@ class AdmissionActivities:
         log = self._services.log
         row = await self._claim(opening)
         try:
-            request = _parse(opening.request)
-            await log.append(Position(row.id, None, "request"), ev.UserMessage(content=as_blocks(request.message)))
             if row.template is None:
-                await self._admit(row, request)
+                await self._admit(row, await self._completed(row, _parse(opening.request)))
         except LongshiftError as error:
             await log.append(Position(row.id, None, "end"), ev.RunEnded(status=RunStatus.FAILED, error=str(error)))
             raise
@@ -65,12 +64,42 @@ class AdmissionActivities:
             session.add(row)
         return row
 
+    async def _completed(self, row: BuildRun, request: RunRequest) -> RunRequest:
+        """The request with what a fork or a follow-up takes from its earlier run filled in."""
+        store = self._services.store
+        if source_id := request.fork.run if request.fork else request.follow_up:
+            source, project = await store.runs.row(await store.runs.full_id(source_id)) or (None, None)
+            if not (source and source.template and project):
+                raise BadInput(f"Run {source_id} never started, so nothing can go on from it.")
+            taken: dict[str, object] = {"template": request.template or source.template}
+            if request.fork:
+                await find_cut(store, point := request.fork.model_copy(update={"run": source.id}))
+                if project.host != self._services.settings.host_id:
+                    raise BadInput(f"Run {source.id} has its files on host {project.host}. Give that as `host`.")
+                if request.project and await store.runs.project_named(request.project):
+                    raise BadInput(f"A fork needs a new project, and {request.project!r} exists.")
+                asked = only(await store.log.at(Position(source.id, None, "request")), ev.UserMessage)
+                outcome = request.outcome or RunOptions.model_validate(source.options).outcome
+                taken |= {"fork": point, "message": request.message or text_of(asked.content), "outcome": outcome}
+            else:
+                taken |= {"project": project.name}
+                lineage = ev.Descended(lineage=Lineage(run=source.id, relation="follow_up"))
+                await store.log.append(Position(row.id, None, "lineage"), lineage)
+            request = request.model_copy(update=taken)
+        return request
+
     async def _admit(self, row: BuildRun, request: RunRequest) -> None:
-        services, settings = self._services, self._services.settings
+        services, settings, message = self._services, self._services.settings, request.message or ""
+        await services.log.append(Position(row.id, None, "request"), ev.UserMessage(content=as_blocks(message)))
         written = read_shipped(request.template) if isinstance(request.template, str) else request.template
         loaded = load(written, services.library, request.overrides)
+        loaded.template.team.finishing_phase = row.finishing_phase
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
-        slots = Slots(settings, own_slot)
+        slots = NoSlots(settings) if row.recording else Slots(settings, own_slot)
+        if loaded.template.team.decisions and settings.decision_mode == "off":
+            loaded.warnings.append("The team's decisions are not asked, because the setting decision_mode is off.")
+        if row.recording:
+            loaded.warnings.append(f"This is a recording of {', '.join(row.recording['models'])}. No model is called.")
         agents = settle_agents(loaded.template.team, services.library, slots, settings)
         for agent in agents.values():
             slots.get(agent.slot)
@@ -87,11 +116,11 @@ class AdmissionActivities:
             queue = select(func.max(BuildRun.queue_number)).where(col(BuildRun.finished_at).is_(None))
             row.queue_number = ((await session.exec(queue)).one() or 0) + 1
             row.project_id = project.id
-            row.title, row.source_agent = title_of(request.message), request.source_agent
+            row.title, row.source_agent = title_of(message), request.source_agent
             row.template_id = title_of(loaded.template.id) or None
             row.template = loaded.template.model_dump(mode="json")
             row.agents = {name: agent.model_dump() for name, agent in agents.items()}
-            row.outcome = request.outcome and request.outcome.model_dump()
+            row.options = request.model_dump(mode="json", include=set(RunOptions.model_fields))
             row.total_steps = total_steps(loaded.template.team)
 
     async def _project(self, session: AsyncSession, request: RunRequest, run_id: str) -> Project:

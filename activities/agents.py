@@ -1,7 +1,7 @@
 """Settling, once per run, what every model user runs as: the nodes, their subagents, and the reviewers."""
 
 from ..composition.library import Library
-from ..composition.resolver import lead_of, usable_tools
+from ..composition.resolver import lead_of, requestable_tools, usable_tools
 from ..composition.reviews import VerificationConfig
 from ..composition.schema import SubagentDefaults, TeamConfig, TeamNode
 from ..ontology import events as ev
@@ -28,7 +28,7 @@ def verification_of(team: TeamConfig, settings: Settings) -> VerificationConfig:
 
 
 def settle_agents(team: TeamConfig, library: Library, slots: Slots, settings: Settings) -> dict[str, ev.Agent]:
-    cast = _Cast(team, library, slots)
+    cast = _Cast(team, library, slots, [*settings.restricted_tools, *(team.restricted_tools or ())])
     agents = {node.id: cast.member(node) for node in team.nodes}
     lead = agents[lead_of(team).id]
     if any("spawn_subagents" in agent.tools for agent in agents.values()):
@@ -49,8 +49,8 @@ def settle_agents(team: TeamConfig, library: Library, slots: Slots, settings: Se
 
 
 class _Cast:
-    def __init__(self, team: TeamConfig, library: Library, slots: Slots) -> None:
-        self._team, self._library, self._slots = team, library, slots
+    def __init__(self, team: TeamConfig, library: Library, slots: Slots, restricted: list[str]) -> None:
+        self._team, self._library, self._slots, self._restricted = team, library, slots, restricted
         lead = lead_of(team)
         default_model = team.config.model or slots.place(lead.preferred_instance, lead.model_id)[1]
         self._breaker = breaker_for(team, library, default_model)
@@ -64,6 +64,8 @@ class _Cast:
             name=node.name or node.id,
             system_prompt=f"{node.system_prompt.strip() or introduction.strip()}\n\n{_HOUSE_RULES}",
             tools=usable_tools(node, self._library),
+            requestable=requestable_tools(node, self._library) if self._team.tool_requests in ("grant", "ask") else [],
+            restricted=self._restricted,
             slot=slot,
             model=model,
             temperature=config.temperature if node.temperature is None else node.temperature,
@@ -90,6 +92,7 @@ class _Cast:
             places = [own, *(place for place in others if model in (None, place[1]))]
         changes = {
             "name": "Subagent",
+            "requestable": [],
             "system_prompt": f"{_SUBAGENT_PROMPT}\n\n{_HOUSE_RULES}",
             "tools": list(dict.fromkeys([*usable_tools(wish, self._library), "reply"])),
             "temperature": self._team.config.temperature,

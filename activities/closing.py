@@ -30,6 +30,8 @@ class ClosingActivities:
             await self._close_open_steps(run, close.error or "The run was cancelled.")
             await services.log.append(end, await self._ending(run, close))
         ended = only(await services.log.at(end), ev.RunEnded)
+        if close.status == RunStatus.FAILED and ended.error != close.error:  # As when a finished run is reset.
+            return RunResult(id=close.run, status=close.status, error=close.error)
         return RunResult(
             id=close.run,
             status=ended.status,
@@ -59,7 +61,7 @@ class ClosingActivities:
             return ending
         before = await services.snapshots.manifest(start.snapshot)
         try:
-            async with services.snapshots.taken(run.project) as (snapshot, now):
+            async with services.snapshots.taken(run.project, tidy=True) as (snapshot, now):
                 await services.log.append(run.at("final-workspace"), ev.WorkspaceRecorded(snapshot=snapshot))
         except (LongshiftError, OSError) as error:
             if isinstance(error, ConnectionError):

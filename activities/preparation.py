@@ -6,9 +6,10 @@ from temporalio import activity
 
 from ..ontology import events as ev
 from ..ontology.errors import LongshiftError
-from ..ontology.messages import InitCommand, SetStatus
+from ..ontology.messages import Inheritance, InitCommand, SetStatus
 from ..ontology.runs import RunStatus
-from ..store.log import Position, only
+from ..store.log import Position, RunIsOver, only
+from .lineage import fork, recall_conversation
 from .sandbox.backends import best_backend
 from .sandbox.jobs import Job
 from .services import PinnedRun, Services, scratch_folder
@@ -24,7 +25,7 @@ class PreparationActivities:
         self._services = services
 
     @activity.defn(name="TakeWorkspace")
-    async def take_workspace(self, run_id: str) -> None:
+    async def take_workspace(self, run_id: str) -> Inheritance | None:
         """Wait for the runs ahead in the workspace's queue, then record it so that it can be restored."""
         services, run = self._services, await self._services.run(run_id)
         announced = None
@@ -35,10 +36,15 @@ class PreparationActivities:
             await asyncio.sleep(0.25)
         if not run.project.managed and permitted(services.settings, run.project.local_path) != run.folder.root:
             raise LongshiftError(f"The workspace {run.folder.root} has become a link to another folder.")
+        if run.options.fork:
+            return await fork(services, run, run.options.fork)
+        if (run.options.project or run.options.follow_up) and not run.team.finishing_phase:
+            await recall_conversation(services, run)
         if not await services.log.at(run.at("workspace")):
             async with services.snapshots.taken(run.project) as (snapshot, _):
                 await services.log.append(run.at("workspace"), ev.WorkspaceRecorded(snapshot=snapshot))
         await asyncio.to_thread(_lay_out, run)
+        return None
 
     @activity.defn(name="StartSandbox")
     async def start_sandbox(self, run_id: str) -> None:
@@ -51,6 +57,8 @@ class PreparationActivities:
         sandbox = await services.sandbox(run, backend := chosen or await best_backend())
         try:
             await sandbox.start()
+            if (await services.store.runs.status(run_id)).is_final:  # While this worker stalled.
+                raise RunIsOver(f"Run {run_id} has ended.")
         except LongshiftError:
             await sandbox.stop()
             raise
@@ -94,6 +102,6 @@ def _lay_out(run: PinnedRun) -> None:
 
 
 def _needs_a_sandbox(run: PinnedRun) -> bool:
-    runs_commands = any("run_command" in agent.tools for agent in run.agents.values())
+    runs_commands = any("run_command" in (*agent.tools, *agent.requestable) for agent in run.agents.values())
     checks = [part.check for part in [*run.team.nodes, *(run.team.plan_steps or ())]]
     return runs_commands or any(checks) or bool(run.team.container_init_commands)

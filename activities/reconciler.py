@@ -1,4 +1,4 @@
-"""Closing the runs whose workflow ended without doing so. A terminated workflow runs no clean-up."""
+"""Closing the runs and finishing passes whose workflow ended without doing so. Termination runs no clean-up."""
 
 import asyncio
 import logging
@@ -9,15 +9,19 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..ontology import events as ev
 from ..ontology.messages import CloseRun
+from ..ontology.operators import FinishingStep, finishing_workflow_id
 from ..ontology.runs import RunStatus
 from ..store.log import Position
 from .closing import ClosingActivities
+from .interceptor import RESET_REFUSED
+from .operators.finishing import FinishingActivities
 from .services import Services
 
 _EVERY_SECONDS = 3
 _CHECKS_PER_SECOND = 5
-_TIME_TO_START = timedelta(seconds=60)  # The client writes a run's row just before it starts the workflow.
+_TIME_TO_START = timedelta(seconds=120)  # A row is written just before its workflow is started.
 _ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+_STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
 
 logger = logging.getLogger(__name__)
 
@@ -26,29 +30,43 @@ async def reconcile_forever(client: Client, services: Services) -> None:
     while True:
         await asyncio.sleep(_EVERY_SECONDS)
         try:
-            for row in await services.store.runs.open_rows():
-                if row["host"] in (None, services.settings.host_id):
-                    await _reconcile(client, services, row["id"], row["created_at"], admitted=bool(row["host"]))
-                    await asyncio.sleep(1 / _CHECKS_PER_SECOND)
+            await _reconcile(client, services)
         except Exception as error:
             logger.warning("Could not look for abandoned runs: %r", error)
 
 
-async def _reconcile(client: Client, services: Services, run: str, created: datetime, *, admitted: bool) -> None:
+async def _reconcile(client: Client, services: Services) -> None:
+    for row in await services.store.runs.open_rows():
+        is_mine = row["host"] in (None, services.settings.host_id)
+        if is_mine and (fate := await _fate(client, row["id"], row["execution"], row["created_at"])):
+            if row["host"]:
+                await ClosingActivities(services).close(CloseRun(run=row["id"], status=fate[0], error=fate[1]))
+            else:
+                await services.log.append(Position(row["id"], None, "end"), ev.RunEnded(status=fate[0], error=fate[1]))
+    for project, gate in await services.store.finishing.unfinished():
+        if fate := await _fate(client, finishing_workflow_id(project), gate.execution, gate.phase1_started_at):
+            step = FinishingStep(project=project, execution=gate.execution or "", note=fate[1])
+            await FinishingActivities(services).close(step)
+
+
+async def _fate(
+    client: Client, workflow_id: str, execution: str | None, since: datetime
+) -> tuple[RunStatus, str] | None:
+    """How a workflow ended, or None while it is alive or may yet start."""
+    await asyncio.sleep(1 / _CHECKS_PER_SECOND)
+    may_yet_start = execution is None and datetime.now(UTC) - since < _TIME_TO_START
+    handle = client.get_workflow_handle(workflow_id)
     try:
-        status = (await client.get_workflow_handle(run).describe()).status
+        found = await handle.describe()
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
-        if datetime.now(UTC) - created < _TIME_TO_START:
-            return
-        status = None
-    if status in _ALIVE:
-        return
-    stopped = status in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
-    outcome = RunStatus.CANCELLED if stopped else RunStatus.FAILED
-    error = f"The run's workflow ended in Temporal as {status.name.lower() if status else 'missing'}."
-    if admitted:
-        await ClosingActivities(services).close(CloseRun(run=run, status=outcome, error=error))
-    else:
-        await services.log.append(Position(run, None, "end"), ev.RunEnded(status=outcome, error=error))
+        return None if may_yet_start else (RunStatus.FAILED, "The workflow is missing from Temporal.")
+    if found.raw_description.workflow_extended_info.HasField("last_reset_time"):
+        if found.status in _ALIVE:
+            await handle.terminate(reason=RESET_REFUSED)
+        return RunStatus.FAILED, RESET_REFUSED
+    if found.status in _ALIVE or (may_yet_start and found.start_time < since):
+        return None
+    ending = f"The workflow ended in Temporal as {found.status.name.lower() if found.status else 'unknown'}."
+    return RunStatus.CANCELLED if found.status in _STOPPED else RunStatus.FAILED, ending

@@ -1,5 +1,6 @@
 """What activities share: the store, the library, and each run as it was pinned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from ..ontology import events as ev
 from ..ontology.content import text_of
 from ..ontology.files import Manifest
 from ..ontology.messages import WRONG_HOST, Member
-from ..ontology.runs import Outcome
+from ..ontology.recordings import Recording
+from ..ontology.runs import RunOptions
 from ..settings import Settings
 from ..store.database import Store
 from ..store.log import EventLog, Position, RunIsOver, only
@@ -39,9 +41,10 @@ class PinnedRun:
     project: Project
     queue_number: int
     template: ProjectTemplate
-    outcome: Outcome | None
     agents: dict[str, ev.Agent]
     sandbox_choice: str | None
+    options: RunOptions
+    replies: dict[str, list[ev.Event]] | None  # A recording that stands in for every model.
     sandbox: Sandbox | None = None
 
     @property
@@ -55,6 +58,13 @@ class PinnedRun:
     def node(self, agent_id: str) -> TeamNode | None:
         """A subagent has none."""
         return next((node for node in self.team.nodes if node.id == agent_id), None)
+
+    def agent_meant(self, written: str) -> str:
+        """The id that was meant, forgiving case, spaces and the use of a name. Unknown ones come back as written."""
+        wanted, nodes = written.strip().lstrip("@").casefold(), self.team.nodes
+        by_id = (node.id for node in nodes if node.id.casefold() == wanted)
+        by_name = [node.id for node in nodes if node.name.casefold() == wanted]
+        return min(by_id, key=lambda found: found != written, default=by_name[0] if len(by_name) == 1 else written)
 
     def member(self, agent_id: str) -> Member:
         agent, node = self.agents[agent_id], self.node(agent_id)
@@ -92,10 +102,11 @@ class Services:
         if not (row and project and row.execution and row.agents and row.queue_number):
             raise RunIsOver(f"Run {run_id} is not in the store.")
         template = ProjectTemplate.model_validate(row.template)
-        outcome = Outcome.model_validate(row.outcome) if row.outcome else None
         agents = {name: ev.Agent.model_validate(agent) for name, agent in row.agents.items()}
         return PinnedRun(
-            run_id, row.execution, project, row.queue_number, template, outcome, agents, row.sandbox_choice
+            *(run_id, row.execution, project, row.queue_number, template, agents, row.sandbox_choice),
+            options=RunOptions.model_validate(row.options or {}),
+            replies=Recording.model_validate(row.recording).replies if row.recording else None,
         )
 
     async def transcript(self, run: PinnedRun, thread: str) -> Transcript:
@@ -105,6 +116,12 @@ class Services:
         """Sends a local activity that landed on another machine back, to be queued for the right one."""
         if host not in (None, self.settings.host_id):
             raise ApplicationError(f"This worker is not on host {host}.", type=WRONG_HOST, non_retryable=True)
+
+    async def reply_at(self, run: PinnedRun, at: Position) -> Sequence[ev.Event]:
+        """What a model said at a position: in the log or, failing that, in the recording that the run plays."""
+        if (logged := await self.log.at(at)) or not (played := (run.replies or {}).get(at.key)):
+            return logged
+        return await self.log.append(at, *played)
 
     async def request(self, run: PinnedRun) -> str:
         return text_of(only(await self.log.at(run.at("request")), ev.UserMessage).content)

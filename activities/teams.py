@@ -38,6 +38,7 @@ def team_of(run: PinnedRun, services: Services) -> Team:
         session_seconds=breaker.session_timeout_seconds,
         total_steps=total_steps(team),
         init_commands=[one_line(command, 60) for command in team.container_init_commands or ()],
-        checked_members=[node.id for node in team.nodes if node.check],
-        graded_iterations=run.outcome.max_iterations if run.outcome else 0,
+        may_have_checks=bool(planner or team.plan_steps or any(node.check for node in team.nodes)),
+        graded_iterations=run.options.outcome.max_iterations if run.options.outcome else 0,
+        opens_finishing_pass=run.options.finish,
     )

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ..ontology.errors import choices, json_path
-from ..ontology.plans import MAX_PLAN_STEPS
-from .fields import Block, Unsupported
+from ..ontology.obligations import Obligation
+from ..ontology.plans import MAX_PLAN_STEPS, WRITERS
+from .fields import UNSUPPORTED, Block
 from .library import Library
 from .resolver import lead_of, usable_tools, within_reach
 from .schema import ProjectTemplate, SubagentDefaults, TeamConfig
@@ -14,13 +15,14 @@ from .spelling import Location
 _NETWORK_POLICIES = ("Unrestricted", "Isolated")
 _EFFORTS = ("", "none", "off", "low", "medium", "high", "xhigh")
 _PLANNING = {"create_plan", "update_plan"}
-_WRITERS = {"write_file", "edit_file", "run_command", "download_pdf", "delegate", "spawn_subagents"}
 
 
 def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
     """Names that point at nothing. The resolver needs these to be clean."""
     if not team.nodes:
         yield 'team.nodes: is empty. Add an agent, such as {"id": "writer", "role_id": "writer"}.'
+    if team.recipe and team.topology not in (team.recipe, TeamConfig().topology):
+        yield f"team.topology: {team.topology!r} contradicts the recipe {team.recipe!r}. Remove one."
     ids: set[str] = set()
     for index, node in enumerate(team.nodes):
         at = f"team.nodes[{index}]"
@@ -44,6 +46,9 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
             if name not in library.tool_groups or name in _PLANNING:
                 usable = library.tool_groups.keys() - _PLANNING
                 yield f"team.subagent_defaults.tools[{index}]: subagents have no tool {name!r}. {choices(name, usable)}"
+    for index, name in enumerate(team.restricted_tools or ()):
+        if name not in library.tool_groups:
+            yield f"team.restricted_tools[{index}]: no tool {name!r}. {choices(name, library.tool_groups)}"
     for index, step in enumerate(team.plan_steps or ()):
         if step.agent_id not in ids:
             yield f"team.plan_steps[{index}].agent_id: no node {step.agent_id!r}. {choices(step.agent_id, ids)}"
@@ -105,21 +110,29 @@ def doubts(team: TeamConfig, library: Library) -> Iterator[str]:
         usable = usable_tools(node, library)
         if not node.role_id and node.role.lower() in library.roles and usable == ["reply"]:
             yield f"team.nodes[{index}].role: is only a title, and gives no tools. Did you mean 'role_id'?"
+        for entry in (
+            entry for entry in node.required_output or () if re.search(r"\.\w+,? ", Obligation.parse(entry).path)
+        ):
+            yield f"team.nodes[{index}].required_output: {entry!r} is taken as one file's name. List each on its own."
+        if node.reflection and not node.reflection.enabled and "enabled" not in node.reflection.model_fields_set:
+            yield f'team.nodes[{index}].reflection: does nothing without "enabled": true.'
+        if node.requires_evidence and team.network_policy == "Isolated":
+            yield f"team.nodes[{index}]: requires evidence, but an Isolated team cannot search."
         if node.id in idle:
             yield f"team.nodes[{index}]: nobody can give it work. Add an edge to it from a node that delegates."
         if node.requires_evidence and not {"web_search", "web_fetch"} & set(usable):
             yield f"team.nodes[{index}]: requires evidence but cannot search. Add the profile 'researcher'."
         for tool in (tool for tool in node.tools if tool not in usable):
             yield f"team.nodes[{index}].mcp_servers: hides {tool}. Add {library.tool_groups[tool]!r} to allow it."
-        if (node.required_output or node.owes_requested_files) and not _WRITERS & set(usable):
+        if (node.required_output or node.owes_requested_files) and not WRITERS & set(usable):
             yield f"team.nodes[{index}]: owes files but has no tool that writes. Add 'write_file' to its tools."
 
 
 def _unsupported_fields(block: Block, at: Location = ()) -> Iterator[Location]:
     for name, info in type(block).model_fields.items():
         value, here = getattr(block, name), (*at, info.alias or name)
-        if mark := next((item for item in info.metadata if isinstance(item, Unsupported)), None):
-            inert = (info.get_default(call_default_factory=True), *mark.inert)
+        if UNSUPPORTED in info.metadata:
+            inert = (info.get_default(call_default_factory=True), [], {}, "", False)
             if not any(type(value) is type(other) and value == other for other in inert):
                 yield here
         elif isinstance(value, Block):

@@ -1,7 +1,6 @@
 """Building blocks of the template schema."""
 
 import re
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -29,17 +28,8 @@ class CamelBlock(Block):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-@dataclass(frozen=True)
-class Unsupported:
-    """Marks a field that the engine does not act on, so that a template which sets it is refused.
-
-    `inert` lists the values besides the default that ask for nothing.
-    """
-
-    inert: tuple[Any, ...] = ([], {}, "", False)
-
-
-UNSUPPORTED = Unsupported()
+# Marks a field that the engine does not act on, so that a template which sets it is refused.
+UNSUPPORTED = object()
 
 
 def omitted_when(default: Any) -> Any:

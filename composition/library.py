@@ -49,6 +49,7 @@ class ModelChoice(_Entry):
 
 class Profile(_Entry):
     tools: list[str]
+    requestable: list[str] = Field(default_factory=list)  # What `tool_requests` may add at run time.
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Library:
     def inconsistencies(self) -> Iterator[str]:
         for file, entries in (("tool-profiles.json", self.profiles), ("roles.json", self.roles)):
             for name, entry in entries.items():
-                for tool in entry.tools:
+                for tool in [*entry.tools, *getattr(entry, "requestable", ())]:
                     if tool not in self.tool_groups:
                         yield f"{file}: {name}.tools: no tool {tool!r}. {choices(tool, self.tool_groups)}"
         for name, role in self.roles.items():

@@ -166,3 +166,10 @@ def usable_tools(node: TeamNode | SubagentDefaults, library: Library) -> list[st
     groups = library.tool_groups
     allowed = groups.values() if node.mcp_servers is None else (None, *node.mcp_servers)
     return [tool for tool in node.tools if tool in groups and groups[tool] in allowed]
+
+
+def requestable_tools(node: TeamNode, library: Library) -> list[str]:
+    """What the node's profiles, or else its role's, let it be granted while it runs."""
+    profiles = node.profiles or (library.roles[node.role_id].profiles if node.role_id else [])
+    wanted = dict.fromkeys(tool for name in profiles for tool in library.profiles[name].requestable)
+    return [tool for tool in wanted if tool not in (*node.tools, *(node.exclude_tools or ()))]

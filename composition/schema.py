@@ -20,7 +20,6 @@ from .fields import (
     Positive,
     Seconds,
     Temperature,
-    Unsupported,
     WorkspaceFolder,
     any_case,
     omitted_when,
@@ -163,6 +162,13 @@ class Budget(Block):
     usd: Annotated[float, Field(gt=0)] | None = None
 
 
+class QuestionPolicy(Block):
+    remind_after_seconds: Positive | None = None
+    deadline_seconds: Positive | None = None
+    """Without one, a question waits for ever. At the deadline, what needs approval is denied."""
+    default_answer: str | None = None
+
+
 class TeamConfig(Block):
     other_spellings: ClassVar[dict[str, str]] = {"mount_engine_source": "mount_aetherium_source"}
 
@@ -192,7 +198,7 @@ class TeamConfig(Block):
     allowed_domains: Annotated[list[str] | None, UNSUPPORTED] = None
     subagent_defaults: SubagentDefaults | None = None
     target_collections: Annotated[list[str] | None, UNSUPPORTED] = None
-    tool_requests: Annotated[ToolRequests | None, Unsupported(inert=("deny",))] = None
+    tool_requests: ToolRequests | None = None
     """What happens when an agent calls a tool that it does not hold."""
     step_rounds: Annotated[int, Field(ge=1, le=20)] | None = None
     """Attempts that an agent gets at the files it owes."""
@@ -213,7 +219,11 @@ class TeamConfig(Block):
     verification: VerificationConfig | None = omitted_when(None)
     decisions: list[Decision] | None = omitted_when(None)
     """What the decision layer asks about each step, when the operator has switched it on."""
-    budget: Annotated[Budget | None, UNSUPPORTED] = omitted_when(None)
+    budget: Budget | None = omitted_when(None)
+    """Spending at which the run stops and asks whether to go on."""
+    restricted_tools: list[str] | None = omitted_when(None)
+    """Tools whose every call needs an operator's approval."""
+    questions: QuestionPolicy | None = omitted_when(None)
 
 
 class ProjectTemplate(CamelBlock):

@@ -22,6 +22,8 @@ _GUARDS = {
     "requiredoutput": "team.nodes[].required_output",
     "excludetools": "team.nodes[].exclude_tools",
     "requiresevidence": "team.nodes[].requires_evidence",
+    "budget": "team.budget",
+    "restrictedtools": "team.restricted_tools",
     "check": "team.nodes[].check",
     "verification": "team.verification",
     "nodes": "team.nodes",

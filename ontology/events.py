@@ -8,12 +8,14 @@ from pydantic import Field, TypeAdapter
 
 from .base import Frozen
 from .content import ContentBlock
+from .operators import QuestionKind
 from .plans import Plan
-from .runs import Absence, FileChange, RunStatus, StepKind, StepStatus, Usage, Verification
+from .runs import Absence, FileChange, Lineage, RunStatus, StepKind, StepStatus, Usage, Verification
 
 SCHEMA_VERSION = 1
 
 Assessment = Literal["step.verified", "step.trajectory_judged", "agent.reflected", "span.outcome_evaluation_end"]
+SecurityLevel = Literal["Standard", "Elevated", "Restricted"]
 Purpose = Literal["turn", "compaction", "discarded", "review"]
 
 
@@ -22,6 +24,75 @@ class UserMessage(Frozen):
 
     type: Literal["user.message"] = "user.message"
     content: list[ContentBlock]
+
+
+class SteerQueued(Frozen):
+    type: Literal["user.steer_queued"] = "user.steer_queued"
+    steer_id: str
+    text: str
+    agent_id: str | None
+
+
+class SteerDelivered(Frozen):
+    type: Literal["user.steer_delivered"] = "user.steer_delivered"
+    steer_id: str
+    text: str
+
+
+class Interrupted(Frozen):
+    type: Literal["user.interrupt"] = "user.interrupt"
+    agent_id: str | None = None
+    pauses: bool = False
+
+
+class FollowedUp(Frozen):
+    type: Literal["user.follow_up"] = "user.follow_up"
+    new_run_id: str
+
+
+class SignalRejected(Frozen):
+    type: Literal["user.signal_rejected"] = "user.signal_rejected"
+    signal: str
+    payload: str
+    reason: str
+
+
+class QuestionAsked(Frozen):
+    type: Literal["question.asked"] = "question.asked"
+    question_id: str
+    kind: QuestionKind
+    text: str
+    agent_id: str | None
+    workflow_id: str
+    remind_seconds: int | None = None
+    deadline_seconds: int | None = None
+    default_answer: str | None = None
+    spent: Usage | None = None  # When a budget ran out.
+
+
+class QuestionAnnounced(Frozen):
+    type: Literal["question.announced"] = "question.announced"
+    question_id: str
+    reminder: int
+
+
+class AnswerReceived(Frozen):
+    """An answer that named no question came while only this one was open."""
+
+    type: Literal["question.answer_received"] = "question.answer_received"
+    question_id: str
+
+
+class QuestionAnswered(Frozen):
+    type: Literal["question.answered"] = "question.answered"
+    question_id: str
+    text: str
+    by: str
+
+
+class Descended(Frozen):
+    type: Literal["session.descended"] = "session.descended"
+    lineage: Lineage
 
 
 class SystemMessage(Frozen):
@@ -61,6 +132,7 @@ class ToolResult(Frozen):
     tool_use_id: str
     content: list[ContentBlock]
     is_error: bool = False
+    security_level: SecurityLevel = "Standard"
     seen: dict[str, str] = Field(default_factory=dict)  # Path to digest, of files the agent now knows.
     sources: list[str] | None = None  # The addresses that a successful search or fetch returned.
     duration_ms: int = 0
@@ -87,6 +159,8 @@ class Agent(Frozen):
     name: str
     system_prompt: str
     tools: list[str]
+    requestable: list[str] = Field(default_factory=list)  # What `tool_requests` may add.
+    restricted: list[str] = Field(default_factory=list)
     slot: str
     model: str
     temperature: float
@@ -133,6 +207,7 @@ class PermissionDecided(Frozen):
     tool: str
     allowed: bool
     reason: str
+    approved_by: str | None = None
 
 
 class ArtifactWritten(Frozen):
@@ -142,6 +217,7 @@ class ArtifactWritten(Frozen):
     size: int
     digest: str
     previous_digest: str | None
+    draft: str | None = None  # Names the file beside it that is renamed into place.
 
 
 class StepStarted(Frozen):
@@ -293,6 +369,16 @@ class RunEnded(Frozen):
 
 Event = Annotated[
     UserMessage
+    | SteerQueued
+    | SteerDelivered
+    | Interrupted
+    | FollowedUp
+    | SignalRejected
+    | QuestionAsked
+    | QuestionAnnounced
+    | AnswerReceived
+    | QuestionAnswered
+    | Descended
     | SystemMessage
     | AgentMessage
     | AgentThinking
@@ -333,7 +419,8 @@ def event_adapter() -> TypeAdapter[Event]:
 class Logged(Frozen):
     """An event in its envelope."""
 
-    id: str
+    position: str
+    part: int
     run_id: str
     seq: int
     thread_id: str | None
@@ -344,5 +431,5 @@ class Logged(Frozen):
     def flat(self) -> dict[str, Any]:
         """The form that `longshift events` prints: envelope and event in one object."""
         envelope = self.model_dump(mode="json")
-        event = envelope.pop("event")
-        return {"seq": self.seq, "type": event["type"], **envelope, **event}
+        event, place = envelope.pop("event"), f"{self.run_id}/{envelope.pop('position')}/{envelope.pop('part')}"
+        return {"seq": self.seq, "type": event["type"], "id": place, **envelope, **event}

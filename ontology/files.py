@@ -1,5 +1,7 @@
 """A workspace at one moment, as plain data."""
 
+import hashlib
+import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -13,7 +15,7 @@ class Entry(NamedTuple):
     content: str = ""  # A file's SHA-256, or a link's target.
     mode: int = 0
     size: int = 0
-    blank: bool = False
+    essence: str = ""  # A digest of the content without its white space. Empty for a blank file.
     stamp: str = ""  # While a file's stamp stays the same, it need not be read again.
 
     @property
@@ -22,6 +24,14 @@ class Entry(NamedTuple):
 
 
 Manifest = Mapping[str, Entry]
+
+
+_INVISIBLE = re.compile(rb"[\s\x00]+|\xef\xbb\xbf|\xc2\xa0|\xe2\x80[\x80-\x8f]")
+
+
+def essence_of(content: bytes) -> str:
+    visible = _INVISIBLE.sub(b"", content)
+    return hashlib.sha256(visible).hexdigest()[:16] if visible else ""
 
 
 def printable(path: str) -> str:

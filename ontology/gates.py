@@ -8,7 +8,9 @@ from .obligations import Obligation
 from .pages import some_of
 from .runs import Absence
 
-_ADDRESS = re.compile(r"""(xmlns(?::\w+)?=["'])?(https?://[^\s<>"'`\[\]{}|\\^]+)""", re.IGNORECASE)
+_ADDRESS = re.compile(
+    r"""(xmlns(?::\w+)?=["'])?((?:https?://|(?<![\w@./])www\.)[^\s<>"'`\[\]{}|\\^]+)""", re.IGNORECASE
+)
 
 
 def absence(unmet: Mapping[Obligation, str], written: Collection[str], tool_calls: int) -> Absence:
@@ -19,6 +21,10 @@ def absence(unmet: Mapping[Obligation, str], written: Collection[str], tool_call
     if any(obligation.covers(path) for obligation in unmet for path in written):
         return Absence.WRITES_FAIL_CONTENT_CHECK
     return Absence.WROTE_OUTSIDE_WATCHED_PATHS if written else Absence.TOOL_CALLS_NO_WRITES
+
+
+def untouched(agent: str, owed: Collection[Obligation]) -> str:
+    return f"{agent} changed none of the files it owes: {'; '.join(obligation.in_words() for obligation in owed)}."
 
 
 def addresses_in(text: str) -> list[str]:
@@ -38,7 +44,7 @@ def addresses_in(text: str) -> list[str]:
 
 def same_source(address: str) -> str:
     """What is left of an address once the ways of writing the same page are taken out."""
-    host, _, rest = address.partition("://")[2].partition("#")[0].replace("&amp;", "&").partition("/")
+    host, _, rest = re.sub(r"(?i)^https?://", "", address).partition("#")[0].replace("&amp;", "&").partition("/")
     return f"{host.lower().removeprefix('www.')}/{unquote(rest)}".rstrip("/.,;:!?*_")
 
 

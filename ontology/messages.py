@@ -16,8 +16,8 @@ TASK_QUEUE = "longshift"
 WRONG_HOST = "WrongHost"
 
 # These two bound how long a run stands still after its worker dies.
-HEARTBEAT_TIMEOUT = timedelta(seconds=5)
-WORKFLOW_TASK_TIMEOUT = timedelta(seconds=5)
+HEARTBEAT_TIMEOUT = timedelta(seconds=4)
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=4)
 
 
 def host_queue(host: str) -> str:
@@ -69,8 +69,9 @@ class Team(Frozen):
     session_seconds: int
     total_steps: int
     init_commands: list[str]  # Labels; the activity reads the command itself from the store.
-    checked_members: list[str]
+    may_have_checks: bool
     graded_iterations: int
+    opens_finishing_pass: bool
 
     def member(self, agent_id: str) -> Member:
         return next(member for member in self.members if member.id == agent_id)
@@ -149,8 +150,45 @@ class Turn(Frozen):
     ms_left: int | None
 
 
+class Asked(Frozen):
+    """A question that is in the log and waits for a person."""
+
+    run: str
+    id: str
+    label: str
+    remind_seconds: int | None
+    deadline_seconds: int | None
+
+
+class Announcement(Frozen):
+    question: Asked
+    reminder: int
+
+
+class Waiting(Frozen):
+    """A thread tells its run what it waits for or, with no label, that it no longer does."""
+
+    thread: str
+    label: str | None
+
+
+class Signal(Frozen):
+    run: str
+    key: str  # Unique to this signal, for those that bring no id of their own.
+    name: str
+    payload: str  # As it was sent. An activity makes sense of it.
+
+
+class SignalEffect(Frozen):
+    answered: bool = False
+    interrupts: str | None = None  # An agent's id, or "" for all.
+    pauses: bool = False
+    follow_up: tuple[str, dict[str, Any]] | None = None  # A run's id and input.
+
+
 class Worked(Frozen):
     ms: int = 0
+    question: Asked | None = None  # Call again once it is answered.
 
 
 class Call(Frozen):
@@ -162,7 +200,7 @@ class Call(Frozen):
 class TurnResult(Worked):
     """`full` asks for compaction before anything was sent; `overflow` is the server's verdict."""
 
-    kind: Literal["calls", "answer", "empty", "full", "overflow", "compacted", "refine", "out_of_time"]
+    kind: Literal["calls", "answer", "empty", "full", "overflow", "compacted", "refine", "out_of_time", "waiting"]
     calls: list[Call] = Field(default_factory=list)
 
 
@@ -213,16 +251,25 @@ class StepEnd(Frozen):
     planned: bool
 
 
+class Inheritance(Frozen):
+    """The steps that a fork need not do again."""
+
+    iteration: int
+    finished: dict[str, StepEnd]
+    plan_steps: dict[int, StepEnd]
+    replans: int
+
+
+class FinishingPhase(Frozen):
+    run: str
+    host: str
+    request: dict[str, Any]
+
+
 class Iteration(Frozen):
     run: str
     number: int
     result_thread: str | None = None
-
-
-class FinalCheck(Frozen):
-    run: str
-    agent: str
-    result_thread: str
 
 
 class CloseRun(Frozen):

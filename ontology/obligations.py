@@ -12,6 +12,7 @@ from .pages import PAGE_SUFFIXES, Page, some_of
 
 Reader = Callable[[str], str]
 
+_LITTER = (".pyc", ".DS_Store", ".gitkeep")
 _PAGE_DUTY = re.compile(r"(.+?\.(?:html?|md))\s+(links|shows)(?:\s+(?:to\s+)?(.*))?", re.IGNORECASE | re.DOTALL)
 
 
@@ -79,13 +80,17 @@ class Obligation:
 
     def members(self, files: Manifest) -> list[str]:
         """The files that count towards this. Links and blank files never do."""
-        paths = filter(self.covers, files) if self.is_directory else [self.path]
-        return [path for path in paths if path in files and files[path].kind == "file" and not files[path].blank]
+        paths = [p for p in files if self.covers(p) and not p.endswith(_LITTER)] if self.is_directory else [self.path]
+        return [path for path in paths if path in files and files[path].kind == "file" and files[path].essence]
+
+    def was_worked_on(self, before: Manifest, now: Manifest) -> bool:
+        """Whether something that counts is new, or differs by more than white space."""
+        return any(path not in before or before[path].essence != now[path].essence for path in self.members(now))
 
     def shortfall(self, files: Manifest, read: Reader, beside: Sequence["Obligation"] = ()) -> str | None:
         """What is missing, in words, or None when the obligation is met."""
         if self.is_directory:
-            distinct = len({files[path].content for path in self.members(files)})
+            distinct = len({files[path].essence for path in self.members(files)})
             return None if distinct >= (self.count or 1) else f"needs {self.in_words()}, found {distinct}"
         entry = files.get(self.path)
         if entry is None:
@@ -94,7 +99,7 @@ class Obligation:
             return f"{self.path} is a folder, not a file (a folder is owed as '{self.path}/')"
         if entry.kind != "file":
             return f"{self.path} is not a regular file ({entry.kind})"
-        if entry.blank:
+        if not entry.essence:
             return f"{self.path} is empty"
         return self._neglect(Page.read(self.path, read(self.path), files), files, beside) if self.duty else None
 
@@ -103,7 +108,7 @@ class Obligation:
         faults = [f"refers to {some_of(page.broken)}, which is not there"] if page.broken else []
         for target in self.targets or self._other_pages(files, beside):
             members = set(target.members(files)) - {self.path} if target.is_directory else {target.path}
-            distinct = len({files[path].content for path in members & reached})
+            distinct = len({files[path].essence for path in members & reached})
             if target.count or not members:
                 if distinct < (target.count or 1):
                     faults.append(f"must {verb} {target.in_words()}, and has {distinct}")

@@ -68,7 +68,7 @@ def _resolve(page: str, reference: str, files: Manifest) -> str | None:
         for candidate in map(
             posixpath.normpath, (place, *(posixpath.join(place, n) for n in ("index.html", "README.md")))
         ):
-            if candidate in files and files[candidate].kind == "file":
+            if candidate in files and files[candidate].kind == "file" and files[candidate].size:
                 return candidate
     return None
 

@@ -14,6 +14,7 @@ from .errors import choices
 from .obligations import Obligation
 
 MAX_PLAN_STEPS = 500
+WRITERS = {"write_file", "edit_file", "run_command", "download_pdf", "delegate", "spawn_subagents"}
 
 Priority = Literal["High", "Medium", "Low"]
 PRIORITIES: tuple[Priority, ...] = ("High", "Medium", "Low")
@@ -74,6 +75,8 @@ def flaws(steps: Sequence[PlanStep], tools_by_agent: Mapping[str, Collection[str
             if tool not in tools_by_agent[agent]:
                 able = [name for name, tools in tools_by_agent.items() if tool in tools]
                 yield f"{at} needs {tool}, which {agent} does not hold. {choices('', able) if able else 'Nobody does.'}"
+        if step.required_outputs and not WRITERS & set(tools_by_agent[agent]):
+            yield f"{at} owes files, but {agent} has no tool that writes."
         if step.check and "run_command" not in tools_by_agent[agent]:
             yield f"{at} has a check, but {agent} may not run commands."
     try:

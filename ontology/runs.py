@@ -3,9 +3,9 @@
 import re
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from .base import Frozen, Public
 
@@ -70,6 +70,7 @@ class Usage(Frozen):
     cost_usd: float = 0
     requests: int = 0
     estimated_requests: int = 0
+    lost_requests: int = 0  # Perhaps sent and paid for, but cut off before the reply was recorded.
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: value + getattr(other, name) for name, value in self})
@@ -110,23 +111,57 @@ class Outcome(Public):
         return [text for line in lines if (text := re.sub(r"^\s*([-*]|\d+[.)])\s+|^\s*#.*", "", line).strip())]
 
 
-class RunRequest(Public):
-    """The input of the BuildRun workflow."""
+class ForkPoint(Public):
+    model_config = ConfigDict(extra="forbid")
+
+    run: str
+    after_step: Annotated[int, Field(ge=1)]
+
+
+class Lineage(Public):
+    run: str
+    relation: Literal["fork", "follow_up"]
+    after_step: int | None = None
+    in_flight: list[str] = Field(default_factory=list)  # Threads whose unfinished changes a fork's files may hold.
+
+
+class RunOptions(Public):
+    """What a request says besides its team, its message and its place."""
 
     model_config = ConfigDict(extra="forbid")
 
-    template: str | dict[str, Any]
-    message: str
-    workspace: str | None = None
     project: str | None = None
-    overrides: Overrides = Field(default_factory=Overrides)
     outcome: Outcome | None = None
+    fork: ForkPoint | None = None
+    follow_up: str | None = None  # The run whose project and team this one goes on with.
+    finish: bool = False
+
+
+class RunRequest(RunOptions):
+    """The input of the BuildRun workflow."""
+
+    template: str | dict[str, Any] | None = None
+    message: str | None = None
+    workspace: str | None = None
+    overrides: Overrides = Field(default_factory=Overrides)
     source_agent: Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")] = "temporal"
     host: str | None = None  # The machine that has `workspace`, where there are several.
 
+    @model_validator(mode="after")
+    def _says_what_to_do(self) -> Self:
+        if self.template is None and not (self.fork or self.follow_up):
+            raise ValueError("template: Field required")
+        if self.message is None and not self.fork:
+            raise ValueError("message: Field required")
+        if (self.fork and (self.template or self.follow_up)) or (self.workspace and (self.fork or self.follow_up)):
+            raise ValueError("a fork takes its team from its run, and neither it nor a follow-up takes a workspace")
+        return self
+
     @field_validator("message")
     @classmethod
-    def _usable_message(cls, message: str) -> str:
+    def _usable_message(cls, message: str | None) -> str | None:
+        if message is None:
+            return None
         if not message.strip():
             raise ValueError("is empty. Say what the team should do.")
         if len(message.encode()) > MAX_MESSAGE_BYTES:

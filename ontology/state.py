@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from .messages import Member, Rules, StepEnd, Team
+from .base import Frozen
+from .messages import Inheritance, Member, Rules, SignalEffect, StepEnd, Team
 from .plans import Progress
 from .runs import RunStatus
 
@@ -22,11 +23,27 @@ class Clock(BaseModel):
         return self.left_ms == 0
 
 
+class Orders(Frozen):
+    """What operators have said so far. Each workflow passes a change on to its children."""
+
+    paused: bool = False
+    answers: int = 0
+    interrupts: dict[str, int] = Field(default_factory=dict)  # By agent id; "" is everyone.
+
+    def after(self, effect: SignalEffect) -> "Orders":
+        cut = {} if effect.interrupts is None else {effect.interrupts: self.interrupts.get(effect.interrupts, 0) + 1}
+        paused = self.paused or effect.pauses
+        return Orders(paused=paused, answers=self.answers + effect.answered, interrupts=self.interrupts | cut)
+
+    def interrupts_of(self, agent_id: str) -> int:
+        return self.interrupts.get("", 0) + self.interrupts.get(agent_id.lstrip("@").partition(":")[0], 0)
+
+
 class Shift(BaseModel):
     """What a workflow that runs steps must track, whether it is the run or one of its threads."""
 
     clock: Clock = Field(default_factory=Clock)
-    paused: bool = False
+    orders: Orders = Field(default_factory=Orders)
 
 
 class ThreadState(Shift):
@@ -57,3 +74,8 @@ class RunState(Shift):
     total_steps: int = 0
     status: RunStatus = RunStatus.PENDING  # As last recorded.
     status_changes: int = 0
+    signals: int = 0
+
+    def inherit(self, inherited: Inheritance) -> None:
+        self.iteration, self.finished, self.replans = inherited.iteration, inherited.finished, inherited.replans
+        self.plan = PlanState(progress=dict.fromkeys(inherited.plan_steps, "completed"), newest=inherited.plan_steps)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from .base import Public
 from .plans import Plan, PlanStep
-from .runs import FileChange, RunResult, RunUsage, Step
+from .runs import FileChange, Lineage, RunResult, RunUsage, Step
 
 
 class PlanStepView(PlanStep):
@@ -54,7 +54,20 @@ class Run(RunResult):
     usage: RunUsage
     steps: list[Step]
     plan: PlanView | None
+    lineage: Lineage | None
     outcome_score: float | None
     files: list[FileChange]
     created_at: datetime
     finished_at: datetime | None
+
+
+class FileVersion(Public):
+    path: str
+    version: int
+    agent_id: str
+    thread_id: str | None
+    written_at: datetime
+    size: int
+    digest: str
+    previous_digest: str | None
+    diff: str

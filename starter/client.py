@@ -1,38 +1,41 @@
 """The Python client. The command line is built on it."""
 
 import asyncio
+import getpass
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from ..ontology import events as ev
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, LongshiftError
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
-from ..ontology.runs import Outcome, Overrides, Restoration, RunStatus
+from ..ontology.operators import YES_OR_NO, Finishing, FinishingStatus, Question, finishing_workflow_id, meaning
+from ..ontology.recordings import Recording
+from ..ontology.runs import Outcome, Overrides
 from ..ontology.views import Run
 from ..settings import Settings
-from ..store.database import OUTAGES, Store, open_store
+from ..store.database import Store, open_store
 from ..store.tables import BuildRun
-from .launch import Template, own_slot, plan_launch
+from .handle import ACKNOWLEDGE_SECONDS, RunHandle, polled
+from .launch import Launch, Template, own_slot, plan_descendant, plan_launch
 from .stack.programs import Report
 from .stack.stack import Stack
 
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowHandle
 
-_POLL_SECONDS = 0.05
-_ACKNOWLEDGE_SECONDS = 10
+_LONGEST_ANSWER = 100_000
 
 
 class Longshift:
     """Starts the parts of the local stack that each call needs, when it first needs them."""
 
-    def __init__(self, settings: Settings, report: Report, resources: AsyncExitStack) -> None:
+    def __init__(self, settings: Settings, report: Report, source_agent: str, resources: AsyncExitStack) -> None:
         self.settings = settings
         self.stack = Stack(settings, report)
+        self._source_agent = source_agent
         self._resources = resources
         self._connecting = asyncio.Lock()
         self._store: Store | None = None
@@ -41,10 +44,10 @@ class Longshift:
     @classmethod
     @asynccontextmanager
     async def connect(
-        cls, settings: Settings | None = None, report: Report = lambda _: None
+        cls, settings: Settings | None = None, report: Report = lambda _: None, source_agent: str = "python"
     ) -> AsyncIterator["Longshift"]:
         async with AsyncExitStack() as resources:
-            yield cls(settings or Settings.load(), report, resources)
+            yield cls(settings or Settings.load(), report, source_agent, resources)
 
     async def store(self) -> Store:
         async with self._connecting:
@@ -61,6 +64,10 @@ class Longshift:
         self._temporal = self._temporal or await connect_temporal(self.stack)
         return self._temporal
 
+    def temporal_url(self, quoted_id: str) -> str | None:
+        ui = self.stack.temporal_ui_url
+        return ui and f"{ui}/namespaces/{quote(self.stack.temporal_namespace)}/workflows/{quoted_id}"
+
     async def start(
         self,
         template: Template,
@@ -70,156 +77,123 @@ class Longshift:
         project: str | None = None,
         overrides: Overrides | dict[str, Any] | None = None,
         outcome: Outcome | dict[str, Any] | None = None,
-        source_agent: str = "python",
-    ) -> "RunHandle":
+        finish: bool = False,
+        recording: Recording | None = None,
+    ) -> RunHandle:
         """Start a run of a shipped template id, a template file or a whole template. Raises BadInput."""
-        launch = plan_launch(
-            self.settings,
-            template,
-            message,
-            workspace=workspace,
-            project=project,
-            overrides=overrides or {},
-            outcome=outcome,
-            source_agent=source_agent,
-        )
+        fields = {
+            "message": message,
+            "project": project,
+            "overrides": overrides or {},
+            "outcome": outcome,
+            "finish": finish,
+        }
+        return await self._launch(plan_launch(self.settings, template, fields, workspace, recording))
+
+    async def descend(self, run_id: str, **fields: Any) -> RunHandle:
+        """Start a fork or a follow-up of a run. `RunHandle` has a method for each."""
+        row, project = await (await self.store()).runs.row(run_id) or (None, None)
+        if not (row and row.template and project):
+            raise BadInput(f"Run {run_id} never started, so nothing can go on from it.")
+        return await self._launch(plan_descendant(self.settings, row.template, fields | {"host": project.host}))
+
+    async def _launch(self, launch: Launch) -> RunHandle:
+        request, title = launch.request, title_of(launch.request.message or "")
         await self.stack.up(local_models=launch.local_models)
         store, temporal = await asyncio.gather(self.store(), self.temporal())
-        if project and (known := await store.runs.project_named(project)):
-            known.refuse_other_folder(launch.request.workspace)
+        if request.project and (known := await store.runs.project_named(request.project)):
+            known.refuse_other_folder(request.workspace)
+            if request.fork:
+                raise BadInput(f"A fork needs a new project, and {known.name!r} exists.")
+            if request.finish and (had := await store.finishing.get(known.name)) and had.status != "Failed":
+                raise BadInput(f"Project {known.name!r} has had its one finishing pass, which is {had.status}.")
         await store.runs.add(
             BuildRun(
                 id=launch.id,
-                title=title_of(message),
-                source_agent=source_agent,
+                title=title,
+                source_agent=self._source_agent,
                 sealed_slot=launch.slot and store.sealer.seal(launch.slot),
                 sandbox_choice=self.settings.sandbox,
+                recording=launch.recording and launch.recording.model_dump(mode="json"),
             )
         )
         await temporal.start_workflow(
             "BuildRun",
-            launch.request.model_dump(mode="json", exclude_defaults=True),
+            request.model_dump(mode="json", exclude_defaults=True) | {"sourceAgent": self._source_agent},
             id=launch.id,
             task_queue=TASK_QUEUE,
             task_timeout=WORKFLOW_TASK_TIMEOUT,
-            static_summary=title_of(message)[:60],
+            static_summary=title[:60] or None,
         )
         return RunHandle(self, launch.id)
 
-    async def run(self, run_id: str) -> "RunHandle":
+    async def run(self, run_id: str) -> RunHandle:
         """An existing run, by its id or the start of it."""
         return RunHandle(self, await (await self.store()).runs.full_id(run_id))
 
     async def runs(self, limit: int | None = 20, project: str | None = None) -> list[Run]:
         return await (await self.store()).runs.newest(limit, project)
 
+    async def questions(self) -> list[Question]:
+        """All that waits for a person, oldest first."""
+        return await (await self.store()).runs.questions()
+
+    async def answer(self, question_id: str, text: str) -> Question:
+        """Giving the same answer again changes nothing, and a different one raises BadInput."""
+        runs = (await self.store()).runs
+        if not (question := await runs.question(question_id)):
+            raise BadInput(f"No question {question_id!r}. `longshift questions` lists them.")
+        if not (meant := meaning(question.kind, text)) or len(text) > _LONGEST_ANSWER:
+            takes = "approve or deny" if question.kind in YES_OR_NO else f"1 to {_LONGEST_ANSWER:,} characters"
+            raise BadInput(f"Question {question_id} takes {takes}.")
+
+        async def closed() -> Question | None:
+            return found if (found := await runs.question(question_id)) and found.closed_at else None
+
+        if not question.closed_at:
+            payload = {"id": question_id, "text": text, "by": getpass.getuser()}
+            await self.tell(question.workflow_id, lambda workflow: workflow.signal("answer", payload))
+            question = await polled(closed, ACKNOWLEDGE_SECONDS) or question
+        if question.closed_at and question.answer != meant:
+            was = f"was already answered: {question.answer[:200]}" if question.answer else "ended with its run."
+            raise BadInput(f"Question {question_id} {was}")
+        return question
+
+    async def finish(self, project: str) -> Finishing:
+        """Open a project's finishing pass, unless it has one that has not failed, and say how that stands."""
+        from temporalio.exceptions import WorkflowAlreadyStartedError
+
+        store, slot = await self.store(), own_slot(self.settings)
+        if (gate := await store.finishing.get(project)) and gate.status != FinishingStatus.FAILED:
+            return gate
+        temporal = await self.temporal()
+        await store.finishing.open(project, sealed_slot=slot and store.sealer.seal(slot), sandbox=self.settings.sandbox)
+        with suppress(WorkflowAlreadyStartedError):
+            await temporal.start_workflow(
+                "FinishingPass",
+                {"project": project},
+                id=finishing_workflow_id(project),
+                task_queue=TASK_QUEUE,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
+            )
+        return await self.finishing(project)
+
+    async def finishing(self, project: str) -> Finishing:
+        if gate := await (await self.store()).finishing.get(project):
+            return gate
+        raise BadInput(f"Project {project!r} has no finishing pass.")
+
     async def delete_project(self, name: str) -> None:
         from .housekeeping import delete_project
 
         await delete_project(await self.store(), await self.temporal(worker=False), self.settings, name)
 
-
-class RunHandle:
-    def __init__(self, client: Longshift, run_id: str) -> None:
-        self._client = client
-        self.id = run_id
-
-    @property
-    def temporal_url(self) -> str | None:
-        ui, namespace = self._client.stack.temporal_ui_url, self._client.stack.temporal_namespace
-        return ui and f"{ui}/namespaces/{quote(namespace)}/workflows/{quote(self.id, safe='')}"
-
-    async def get(self) -> Run:
-        return await (await self._client.store()).runs.get(self.id)
-
-    async def events(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[ev.Logged]:
-        """The log in order. With `follow`, go on until the run ends, through any restart of the database."""
-        store = await self._client.store()
-        while True:
-            with suppress(*(OUTAGES if follow else ())):
-                is_last_read = not follow or (await store.runs.status(self.id)).is_final
-                async for item in store.log.read(self.id, after=after):
-                    after = item.seq
-                    yield item
-                if is_last_read:
-                    return
-            await asyncio.sleep(_POLL_SECONDS)
-
-    async def admitted(self) -> Run:
-        """The run once a worker has given it a workspace, or as it stands if none does so soon."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
-                while not ((run := await self.get()).workspace or run.status.is_final):
-                    await asyncio.sleep(_POLL_SECONDS)
-        return await self.get()
-
-    async def keep_going(self) -> None:
-        """Start whatever part of the stack an open run needs."""
-        if not (await (await self._client.store()).runs.status(self.id)).is_final:
-            await self._client.stack.up()
-
-    async def wait(self) -> Run:
-        """Block until the run ends."""
-        return await self._until(lambda status: status.is_final)
-
-    async def pause(self) -> Run:
-        """Let the request or command under way finish, and start no other."""
-        await self._tell(lambda workflow: workflow.signal("pause"))
-        return await self._acknowledged(lambda status: status == RunStatus.PAUSED)
-
-    async def resume(self, *, move_endpoint: bool = False) -> Run:
-        """Go on. This process's API key replaces the run's if it is for the same endpoint, or if told to move."""
-        store, mine = await self._client.store(), own_slot(self._client.settings)
-        sealed = await store.runs.sealed_slot(self.id)
-        same_endpoint = mine and mine.api_key and sealed and store.sealer.unseal(sealed).base_url == mine.base_url
-        if move_endpoint and not (mine and self._client.settings.default_slot):
-            raise BadInput("There is no endpoint to move to. Set OPENAI_BASE_URL.")
-        if mine and (same_endpoint or move_endpoint):
-            await store.runs.replace_slot(self.id, store.sealer.seal(mine))
-        await self._tell(lambda workflow: workflow.signal("resume"))
-        return await self._acknowledged(lambda status: status != RunStatus.PAUSED)
-
-    async def cancel(self) -> Run:
-        """Stop the run and all its commands. Its files stay."""
-        if await (await self._client.store()).runs.status(self.id) != RunStatus.CANCELLED:
-            await self._tell(lambda workflow: workflow.cancel())
-        return await self._acknowledged(lambda status: status.is_final, seconds=60)
-
-    async def restore(self, *, undo: bool = False, to: str | None = None) -> Restoration:
-        """Put the workspace back as it was before the run, before the last such restore, or as any restore found it."""
-        from .housekeeping import restore
-
-        return await restore(await self._client.store(), self._client.settings, self.id, undo=undo, to=to)
-
-    async def delete(self) -> None:
-        from .housekeeping import delete_run
-
-        client = self._client
-        await delete_run(await client.store(), await client.temporal(worker=False), client.settings, self.id)
-
-    async def _tell(self, send: Callable[["WorkflowHandle[Any, Any]"], Awaitable[None]]) -> None:
+    async def tell(self, workflow_id: str, send: Callable[["WorkflowHandle[Any, Any]"], Awaitable[None]]) -> None:
         from temporalio.service import RPCError, RPCStatusCode
 
-        if (status := await (await self._client.store()).runs.status(self.id)).is_final:
-            raise BadInput(f"Run {self.id} has already ended as {status}.")
         try:
-            await send((await self._client.temporal()).get_workflow_handle(self.id))
+            await send((await self.temporal()).get_workflow_handle(workflow_id))
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
-                raise BadInput(f"Run {self.id} has already ended.") from None
+                raise BadInput(f"{workflow_id} has already finished.") from None
             raise LongshiftError(f"Temporal did not take that: {error.message}") from None
-
-    async def _acknowledged(self, reached: Callable[[RunStatus], bool], seconds: int = _ACKNOWLEDGE_SECONDS) -> Run:
-        """Temporal has the signal by now, so if no worker shows it in time, one will later."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                return await self._until(lambda status: status.is_final or reached(status))
-        return await self.get()
-
-    async def _until(self, reached: Callable[[RunStatus], bool]) -> Run:
-        store = await self._client.store()
-        while True:
-            with suppress(*OUTAGES):
-                if reached(await store.runs.status(self.id)):
-                    return await self.get()
-            await asyncio.sleep(_POLL_SECONDS)

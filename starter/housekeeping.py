@@ -19,16 +19,23 @@ from ..ontology import events as ev
 from ..ontology.errors import BadInput, LongshiftError
 from ..ontology.files import describe_changes
 from ..ontology.messages import thread_workflow_id
+from ..ontology.operators import finishing_workflow_id
 from ..ontology.runs import Restoration
 from ..settings import Settings
 from ..store.database import Store
 from ..store.log import Position, first, only
 from ..store.tables import BuildRun, Project
+from .histories import chain
 
 
 def _refuse_other_host(project: Project | None, settings: Settings) -> None:
     if project and project.host != settings.host_id:
         raise BadInput(f"Project {project.name!r} lives on host {project.host}. Run this command there.")
+
+
+async def _refuse_while_finishing(store: Store, project: Project | None) -> None:
+    if project and project.name in dict(await store.finishing.unfinished()):
+        raise BadInput(f"Its finishing pass is open. Answer it, or `longshift finish {project.name} --cancel`.")
 
 
 async def _snapshot_meant(store: Store, run_id: str, *, undo: bool, to: str | None) -> str:
@@ -51,7 +58,7 @@ async def restore(store: Store, settings: Settings, run_id: str, *, undo: bool, 
     wanted = await _snapshot_meant(store, run_id, undo=undo, to=to)
     assert project, "A run with a snapshot has a project."
     snapshots = Snapshots(store, settings)
-    async with store.runs.deciding_on_workspaces():
+    async with store.runs.deciding_on_workspaces(at_length=True):
         if writer := await store.runs.writer_of(project):
             raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
         Path(project.local_path).mkdir(parents=True, exist_ok=True)
@@ -78,6 +85,7 @@ async def delete_run(store: Store, temporal: Client, settings: Settings, run_id:
         await delete_project(store, temporal, settings, project.name)
         return
     _refuse_other_host(project, settings)
+    await _refuse_while_finishing(store, project)
     await _delete_runs(store, temporal, settings, [run_id])
 
 
@@ -85,7 +93,9 @@ async def delete_project(store: Store, temporal: Client, settings: Settings, nam
     if not (project := name.isprintable() and await store.runs.project_named(name)):
         raise BadInput(f"No project {name!r}. `longshift runs` shows each run's project.")
     _refuse_other_host(project, settings)
-    async with store.runs.deciding_on_workspaces() as session:
+    await _refuse_while_finishing(store, project)
+    await _delete_histories(temporal, finishing_workflow_id(name))
+    async with store.runs.deciding_on_workspaces(at_length=True) as session:
         if writer := await store.runs.writer_of(project):
             raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
         runs = await session.exec(select(BuildRun.id).where(BuildRun.project_id == project.id))
@@ -111,15 +121,10 @@ async def _delete_runs(store: Store, temporal: Client, settings: Settings, run_i
 
 
 async def _delete_histories(temporal: Client, workflow_id: str) -> None:
-    """Temporal holds the request and the result too. Follows the chain of continued executions backwards."""
-    with suppress(RPCError):  # Retention may have removed it already.
-        run_id = (await temporal.get_workflow_handle(workflow_id).describe()).run_id
-        while run_id:
-            execution = WorkflowExecution(workflow_id=workflow_id, run_id=run_id)
-            started = await anext(
-                temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history_events(page_size=1)
-            )
-            run_id = started.workflow_execution_started_event_attributes.continued_execution_run_id
+    """Temporal holds the request and the result too."""
+    for run_id in [history.run_id async for history in chain(temporal, workflow_id)]:
+        execution = WorkflowExecution(workflow_id=workflow_id, run_id=run_id)
+        with suppress(RPCError):  # Retention may have removed it meanwhile.
             await temporal.workflow_service.delete_workflow_execution(
                 DeleteWorkflowExecutionRequest(namespace=temporal.namespace, workflow_execution=execution)
             )

@@ -14,6 +14,7 @@ from ..ontology.errors import BadInput, LongshiftError
 from ..settings import Settings
 from . import migrations
 from .blobs import Blobs
+from .finishing import FinishingGates
 from .live import LiveText
 from .log import EventLog
 from .runs import Runs
@@ -29,9 +30,12 @@ OUTAGES = (
     asyncpg.PostgresConnectionError,
     asyncpg.OperatorInterventionError,
     asyncpg.InsufficientResourcesError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
     InterfaceError,
     OperationalError,
 )
+# A worker that freezes inside a transaction must not keep its run locked.
+_SESSION = {"idle_in_transaction_session_timeout": "3s"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Store:
     engine: AsyncEngine
     log: EventLog
     runs: Runs
+    finishing: FinishingGates
     transcripts: Transcripts
     live: LiveText
     blobs: Blobs
@@ -47,7 +52,7 @@ class Store:
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
     try:
-        return await asyncpg.connect(dsn, timeout=10, **options)
+        return await asyncpg.connect(dsn, timeout=10, server_settings=_SESSION, **options)
     except OSError as error:  # A name that does not resolve is an outage too.
         raise ConnectionError(str(error) or "timed out") from error
 
@@ -77,9 +82,9 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
         if current != migrations.REVISIONS[-1]:
             async with engine.begin() as connection:
                 await connection.run_sync(migrations.upgrade, current)
-        log = EventLog(pool)
+        log, runs = EventLog(pool), Runs(engine, pool)
         blobs = Blobs(settings.folder("blobs"))
-        yield Store(engine, log, Runs(engine, pool), Transcripts(log), LiveText(pool), blobs, Sealer(settings))
+        yield Store(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(pool), blobs, Sealer(settings))
     finally:
         pool.terminate()
         await engine.dispose()

@@ -6,7 +6,7 @@ any later one gets the winner's events back, which is what makes activities safe
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import asyncpg
 
@@ -54,16 +54,21 @@ def _subject(event: ev.Event) -> str | None:
             return f"file:{event.path}"
         case ev.ToolResult(sources=list()):
             return "sources"
+        case ev.QuestionAsked(kind="budget"):
+            return "budget"
         case ev.PlanWritten():
             return "plan"
-        case ev.WorkspaceRecorded() | ev.WorkspaceRestored() | ev.StepFinished():
+        case (
+            ev.WorkspaceRecorded() | ev.WorkspaceRestored() | ev.StepFinished() | ev.SteerQueued() | ev.SteerDelivered()
+        ):
             return event.type
     return None
 
 
 def _logged(row: asyncpg.Record) -> ev.Logged:
     return ev.Logged.model_construct(
-        id=f"{row['run_id']}/{row['position']}/{row['part']}",
+        position=row["position"],
+        part=row["part"],
         run_id=row["run_id"],
         seq=row["seq"],
         thread_id=row["thread_id"],
@@ -153,9 +158,30 @@ class EventLog:
         )
         return {row["subject"].removeprefix("file:"): _logged(row) for row in rows}
 
-    async def snapshots(self) -> set[str]:
-        """Every workspace snapshot that some run refers to."""
+    async def artifacts(self, run: str) -> list[ev.Logged]:
+        query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND subject LIKE 'file:%' ORDER BY seq"
+        return [_logged(row) for row in await self._pool.fetch(query, run)]
+
+    async def blobs_in_use(self) -> tuple[set[str], set[str]]:
+        """The snapshots, and the file versions, that some run refers to."""
         rows = await self._pool.fetch(
-            "SELECT body ->> 'snapshot' AS snapshot FROM events WHERE subject = 'workspace.recorded'"
+            "SELECT body ->> 'snapshot' AS snapshot, body ->> 'digest' AS new, body ->> 'previous_digest' AS old"
+            " FROM events WHERE subject = 'workspace.recorded' OR subject LIKE 'file:%'"
         )
-        return {row["snapshot"] for row in rows}
+        return {row["snapshot"] for row in rows} - {None}, {row[key] for row in rows for key in ("new", "old")}
+
+    async def tool_audit(self, run: str) -> list[dict[str, Any]]:
+        query = 'SELECT * FROM "ToolSecurityAuditEntries" WHERE "BuildRunId" = $1 ORDER BY "Seq"'
+        return [dict(row) for row in await self._pool.fetch(query, run)]
+
+
+async def by_position(logged: AsyncIterator[ev.Logged]) -> AsyncIterator[list[ev.Logged]]:
+    """Events in the groups that they were appended in."""
+    batch: list[ev.Logged] = []
+    async for item in logged:
+        if batch and item.part == 0:
+            yield batch
+            batch = []
+        batch.append(item)
+    if batch:
+        yield batch

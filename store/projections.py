@@ -1,7 +1,7 @@
 """Keeps the rows of runs and steps equal to what their events say. Usage is summed by the append itself."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from ..ontology import events as ev
@@ -16,6 +16,10 @@ _PROJECTED = (
     | ev.StepFinished
     | ev.PlanWritten
     | ev.Assessed
+    | ev.SteerQueued
+    | ev.QuestionAsked
+    | ev.QuestionAnswered
+    | ev.Descended
 )
 _LONGEST_STEP_RESULT = 2000
 
@@ -55,9 +59,27 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
                 files=json.dumps([file.model_dump() for file in event.files]),
                 finished_at=at,
                 sealed_slot=None,
+                recording=None,
             )
             if event.status == RunStatus.COMPLETED:
                 await connection.execute("UPDATE build_runs SET current_step = total_steps WHERE id = $1", run)
+            await connection.execute(
+                "UPDATE questions SET closed_at = $2 WHERE run_id = $1 AND closed_at IS NULL", run, at
+            )
+        case ev.Descended():
+            await update("build_runs", this_run, lineage=event.lineage.model_dump_json())
+        case ev.SteerQueued():
+            await connection.execute("UPDATE build_runs SET steers = steers + 1 WHERE id = $1", run)
+        case ev.QuestionAsked():
+            deadline = at + timedelta(seconds=event.deadline_seconds) if event.deadline_seconds else None
+            await connection.execute(
+                "INSERT INTO questions (id, run_id, thread_id, kind, text, agent_id, workflow_id, asked_at, deadline,"
+                " default_answer) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                *(event.question_id, run, thread, event.kind, storable(event.text), event.agent_id),
+                *(event.workflow_id, at, deadline, storable(event.default_answer)),
+            )
+        case ev.QuestionAnswered():
+            await update("questions", {"id": event.question_id}, answer=event.text, closed_at=at)
         case ev.PlanWritten():
             since = {"plan_seq": seq} if event.type == "plan.created" else {}
             await update(

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import asyncpg
 from sqlalchemy import func, text
@@ -11,16 +11,26 @@ from sqlmodel import col, delete, select, update
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from ..ontology.errors import BadInput
+from ..ontology.operators import Question
 from ..ontology.plans import Plan
 from ..ontology.runs import RunStatus, RunUsage, Step
 from ..ontology.views import PlanView, Run
-from .tables import BuildRun, BuildStep, Project
+from .tables import BuildRun, BuildStep, Project, QuestionRow
 
 _WORKSPACE_LOCK = 0x4C53_0002
 
 _SHARES_FILES = """
     p.host = $1 AND (starts_with(p.local_path || '/', $2 || '/') OR starts_with($2 || '/', p.local_path || '/'))
 """
+
+
+class Pulse(NamedTuple):
+    """What can change under a running thread, read in one query before each model request."""
+
+    sealed_slot: str | None
+    steers: int
+    tokens: int
+    cost_usd: float
 
 
 class Runs:
@@ -32,15 +42,18 @@ class Runs:
         return AsyncSession(self._engine, expire_on_commit=False)
 
     @asynccontextmanager
-    async def deciding_on_workspaces(self) -> AsyncIterator[AsyncSession]:
+    async def deciding_on_workspaces(self, *, at_length: bool = False) -> AsyncIterator[AsyncSession]:
         """A transaction during which no run joins the queue of any workspace."""
         async with self.session() as session, session.begin():
+            if at_length:
+                await session.exec(select(func.set_config("idle_in_transaction_session_timeout", "0", True)))
             await session.exec(select(text(f"pg_advisory_xact_lock({_WORKSPACE_LOCK})")))
             yield session
 
     async def add(self, run: BuildRun) -> None:
         async with self.session() as session, session.begin():
-            session.add(run)
+            if not await session.get(BuildRun, run.id):
+                session.add(run)
 
     async def row(self, run_id: str) -> tuple[BuildRun, Project | None] | None:
         async with self.session() as session:
@@ -105,8 +118,37 @@ class Runs:
             project.id,
         )
 
-    async def sealed_slot(self, run_id: str) -> str | None:
-        return await self._pool.fetchval("SELECT sealed_slot FROM build_runs WHERE id = $1", run_id)
+    async def pulse(self, run_id: str) -> Pulse:
+        query = "SELECT sealed_slot, steers, input_tokens + output_tokens, cost_usd FROM build_runs WHERE id = $1"
+        return Pulse(*row) if (row := await self._pool.fetchrow(query, run_id)) else Pulse(None, 0, 0, 0)
+
+    async def earlier_in_project(self, project: Project, most: int) -> list[BuildRun]:
+        """The project's latest runs that have ended, oldest first."""
+        async with self.session() as session:
+            ended = select(BuildRun).where(BuildRun.project_id == project.id, col(BuildRun.finished_at).is_not(None))
+            return list(await session.exec(ended.order_by(col(BuildRun.finished_at).desc()).limit(most)))[::-1]
+
+    async def questions(self, *, run_id: str | None = None, only_open: bool = True) -> list[Question]:
+        conditions = [col(QuestionRow.closed_at).is_(None)] * only_open + [QuestionRow.run_id == run_id] * bool(run_id)
+        async with self.session() as session:
+            rows = await session.exec(select(QuestionRow).where(*conditions).order_by(col(QuestionRow.asked_at)))
+            return [Question.model_validate(row, from_attributes=True) for row in rows]
+
+    async def question(self, question_id: str) -> Question | None:
+        async with self.session() as session:
+            row = await session.get(QuestionRow, question_id) if question_id.isprintable() else None
+        return row and Question.model_validate(row, from_attributes=True)
+
+    async def is_only_waiting(self, run_id: str) -> bool:
+        """Whether each running thread either has an open question or waits for a thread of its own."""
+        return not await self._pool.fetchval(
+            "SELECT EXISTS (SELECT FROM build_steps s WHERE s.run_id = $1 AND s.status = 'Running'"
+            " AND NOT EXISTS (SELECT FROM questions q WHERE q.run_id = $1 AND q.closed_at IS NULL"
+            " AND (q.thread_id = s.thread_id OR q.kind = 'budget'))"
+            " AND NOT EXISTS (SELECT FROM build_steps c WHERE c.run_id = $1 AND c.status = 'Running'"
+            " AND c.parent_thread_id = s.thread_id))",
+            run_id,
+        )
 
     async def replace_slot(self, run_id: str, sealed: str) -> None:
         async with self.session() as session, session.begin():
@@ -130,7 +172,7 @@ def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run
     attempts = [Step.model_validate(step, from_attributes=True) for step in steps]
     under_plan = [attempt for attempt, row in zip(attempts, steps, strict=True) if row.seq > run.plan_seq]
     return Run.model_validate(
-        run.model_dump(exclude={"template", "agents"})
+        run.model_dump(exclude={"template", "agents", "recording"})
         | {
             "template": run.template_id,
             "project": project and project.name,

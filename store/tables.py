@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from ..ontology.errors import BadInput
+from ..ontology.operators import FinishingStatus
 from ..ontology.runs import Absence, RunStatus, StepStatus
 
 OPEN_RUN = "finished_at IS NULL"
@@ -54,6 +55,8 @@ class BuildRun(SQLModel, table=True):
     # What the starting command chose. The slot holds an API key, so it is encrypted.
     sealed_slot: str | None = None
     sandbox_choice: str | None = None
+    recording: dict[str, Any] | None = _json()
+    finishing_phase: int = 0
 
     # Pinned when a worker admits the run.
     execution: str | None = None
@@ -62,7 +65,7 @@ class BuildRun(SQLModel, table=True):
     template_id: str | None = None
     template: dict[str, Any] | None = _json()
     agents: dict[str, Any] | None = _json()
-    outcome: dict[str, Any] | None = _json()
+    options: dict[str, Any] | None = _json()
 
     # Projected from the log, in the transaction that appends to it.
     last_seq: int = _counter()
@@ -72,6 +75,8 @@ class BuildRun(SQLModel, table=True):
     total_steps: int = 0
     plan: dict[str, Any] | None = _json()
     plan_seq: int = _counter()  # Attempts from before this belong to an earlier plan.
+    lineage: dict[str, Any] | None = _json()
+    steers: int = 0
     outcome_score: float | None = None
     result: str | None = None
     error: str | None = None
@@ -85,6 +90,7 @@ class BuildRun(SQLModel, table=True):
     cost_usd: float = 0
     requests: int = _counter()
     estimated_requests: int = _counter()
+    lost_requests: int = _counter()
 
 
 class BuildStep(SQLModel, table=True):
@@ -107,6 +113,47 @@ class BuildStep(SQLModel, table=True):
     error: str | None = None
     started_at: datetime
     finished_at: datetime | None = None
+
+
+class QuestionRow(SQLModel, table=True):
+    """Projected from the log."""
+
+    __tablename__ = "questions"  # pyright: ignore[reportAssignmentType]
+
+    id: str = Field(primary_key=True)
+    run_id: str = Field(foreign_key="build_runs.id", ondelete="CASCADE", index=True)
+    thread_id: str | None = None
+    kind: str
+    text: str
+    agent_id: str | None = None
+    workflow_id: str
+    asked_at: datetime
+    deadline: datetime | None = None
+    default_answer: str | None = None
+    answer: str | None = None
+    closed_at: datetime | None = Field(default=None, index=True)
+
+
+class FinishingGate(SQLModel, table=True):
+    __tablename__ = "finishing_gates"  # pyright: ignore[reportAssignmentType]
+
+    id: int | None = Field(default=None, primary_key=True)
+    project_id: int = Field(foreign_key="projects.id", ondelete="CASCADE", unique=True)
+    source_run_guid: str | None = None
+    status: str = Field(default=FinishingStatus.PHASE_1, index=True)
+    phase1_run_guid: str | None = None
+    phase1_started_at: datetime = Field(default_factory=_now)
+    brief_written_at: datetime | None = None
+    answered_at: datetime | None = None
+    phase2_run_guid: str | None = None
+    phase2_done_at: datetime | None = None
+    note: str | None = None
+
+    execution: str | None = None
+    # Kept here for the second phase, which may come days after the first has ended.
+    sealed_slot: str | None = None
+    sandbox_choice: str | None = None
+    source_template: dict[str, Any] | None = _json()
 
 
 class EventRow(SQLModel, table=True):

@@ -14,6 +14,10 @@ from .log import EventLog
 _CACHED_THREADS = 1000
 
 
+def _steer(text: str) -> str:
+    return f"The operator says: {text}"
+
+
 @dataclass
 class Exchange:
     """One reply with all that answered it. Compaction keeps or drops it whole."""
@@ -43,6 +47,9 @@ class Transcript:
     counted: tuple[int, int] | None = None  # The server's last count of the prompt, and `exchanges_size` then.
     tool_calls: Counter[str] = field(default_factory=Counter)
     planned: bool = False
+    steers: dict[str, str] = field(default_factory=dict)  # Those delivered, by id.
+    steers_considered: int = 0  # Of the run's, some of which are for other agents.
+    granted: set[str] = field(default_factory=set)
     seen: dict[str, str] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)
 
@@ -66,12 +73,13 @@ class Transcript:
 
     def apply(self, item: ev.Logged) -> None:
         match event := item.event:
-            case ev.UserMessage() | ev.SystemMessage() if not self.exchanges:
-                self.task = "\n\n".join(filter(None, [self.task, text_of(event.content)]))
-                self.opening_size = len(self.agent.system_prompt.encode()) + len(self.task.encode())
             case ev.UserMessage() | ev.SystemMessage():
-                text = text_of(event.content)
-                self._grow(text).follow_ups.append(text)
+                self._hear(text_of(event.content))
+            case ev.SteerDelivered():
+                self.steers[event.steer_id] = event.text
+                self._hear(_steer(event.text))
+            case ev.PermissionDecided(allowed=True):
+                self.granted.add(event.tool)
             case ev.ModelRequestEnd(purpose="turn"):
                 if not event.model_usage.estimated_requests:
                     self.counted = event.model_usage.input_tokens, self.exchanges_size
@@ -93,10 +101,20 @@ class Transcript:
             case ev.ContextLimited():
                 self.window = event.window
             case ev.ContextCompacted():
-                self.summary = event.summary
                 self.exchanges = [e for e in self.exchanges if e.seq >= event.first_kept_seq]
+                # What an operator said is never left to a summary.
+                shown = [self.task, *(text for exchange in self.exchanges for text in exchange.follow_ups)]
+                dropped = [text for text in map(_steer, self.steers.values()) if not any(text in s for s in shown)]
+                self.summary = "\n\n".join([event.summary, *dropped])
                 self.exchanges_size = sum(exchange.size for exchange in self.exchanges)
                 self.just_compacted, self.counted = True, None
+
+    def _hear(self, text: str) -> None:
+        if self.exchanges:
+            self._grow(text).follow_ups.append(text)
+        else:
+            self.task = "\n\n".join(filter(None, [self.task, text]))
+            self.opening_size = len(self.agent.system_prompt.encode()) + len(self.task.encode())
 
     def _grow(self, text: str) -> Exchange:
         latest = self.exchanges[-1]

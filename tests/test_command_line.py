@@ -61,7 +61,7 @@ def test_ctrl_c_pauses_and_says_how_to_go_on(home, model, template_file, workspa
     (workspace / "go").touch()
     home.cli("resume", run["id"])
     home.cli("wait", run["id"])
-    assert "already ended" in home.cli("pause", run["id"], status=2).stderr
+    assert "already finished" in home.cli("pause", run["id"], status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longshift.ontology.files import Entry
+from longshift.ontology.files import Entry, essence_of
 from longshift.ontology.gates import absence, addresses_in, evidence_gap
 from longshift.ontology.loops import is_looping, remember
 from longshift.ontology.obligations import Obligation, parse_all, shortfalls
@@ -12,7 +12,9 @@ from longshift.ontology.requested_files import requested_files
 
 
 def files(contents):
-    return {path: Entry("file", text, blank=not text.strip()) for path, text in contents.items()}
+    return {
+        path: Entry("file", text, size=len(text), essence=essence_of(text.encode())) for path, text in contents.items()
+    }
 
 
 def unmet(entries, contents):
@@ -54,11 +56,13 @@ def test_what_parses_prints_as_itself(entry):
 
 
 @given(
-    st.dictionaries(st.sampled_from(["p/a", "p/b", "p/c/d", "pa", "q/a"]), st.sampled_from(["", " ", "x", "y", "z"])),
+    st.dictionaries(
+        st.sampled_from(["p/a", "p/b", "p/c/d", "pa", "q/a"]), st.sampled_from(["", " ", "x", "x\n", "y", "z"])
+    ),
     st.integers(1, 4),
 )
 def test_a_count_needs_distinct_content_beneath_the_directory(contents, count):
-    distinct = {text for path, text in contents.items() if path.startswith("p/") and text.strip()}
+    distinct = {text.strip() for path, text in contents.items() if path.startswith("p/") and text.strip()}
     assert (not unmet([f"p/ >= {count}"], contents)) == (len(distinct) >= count)
 
 

@@ -2,17 +2,13 @@
 
 import itertools
 
+from longshift.starter.histories import chain
 from support.homes import node, team
 from support.model_server import call, shell, write
 
 
 async def histories(client, workflow_id):
-    """Each execution of a workflow, oldest first."""
-    temporal, found, run_id = await client.temporal(), [], None
-    while run_id != "":
-        found.insert(0, await temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history())
-        run_id = found[0].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
-    return found
+    return [history async for history in chain(await client.temporal(), workflow_id)]
 
 
 async def history_bytes(client, ended):

@@ -135,9 +135,9 @@ async def test_a_small_model_is_led_to_its_files_and_redrafts_what_does_not_pars
     model.always("worker", small)
     ended = await run(team(node(owes=["a.py"]), config={"model": "smollm2"}), "Print what data.txt says.")
 
-    assert [use.name for use in ended.events("agent.tool_use")] == ["read_file", "write_file", "write_file"]
+    assert [use.name for use in ended.events("agent.tool_use")] == ["read_file", "write_file"]
     assert ended.result == "It prints the number."
-    assert [request.body["temperature"] for request in model.requests[:2]] == [0, 0.7]
+    assert [request.body["temperature"] for request in model.requests[:2]] == [0, 0.3]
     assert (workspace / "a.py").read_text() == "print(42)\n"
 
 

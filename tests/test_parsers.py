@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from longshift.activities.models.chat import ChatWire
 from longshift.activities.models.code_blocks import file_content
+from longshift.activities.models.drafts import keeping_the_rest, objections
 from longshift.activities.models.narration import fenced
 from longshift.activities.models.replies import calls_in_text
 from longshift.activities.tools.replacing import replace_once
@@ -80,3 +81,29 @@ def test_a_call_in_text_keeps_its_arguments_and_prose_around_it_stops_it(content
     written = f"<tool_call>{json.dumps({'name': 'write_file', 'arguments': {'content': content}})}</tool_call>"
     assert [json.loads(call.arguments) for call in calls_in_text(f"{written}\n{written}")] == [{"content": content}] * 2
     assert not any(map(calls_in_text, [f"Use {written}", f"{written} does it", f"{written} or {written}"]))
+
+
+@pytest.mark.parametrize(
+    ("request_text", "draft", "old", "fault"),
+    [
+        ("Write a.py, which prints 1", "def f():\n    return 1\n", None, "must print"),
+        ("Write a.py with a function is_odd(n)", "def odd(n): ...\n", None, "must contain is_odd"),
+        ("Fix a.py", "x  =  1\n", "x = 1", "as it stands is wrong"),
+        ("Write a.py, which reads my_data.csv and prints 'Hi there'", "print('hi there')\n", None, None),
+    ],
+)
+def test_a_small_models_draft_is_held_to_its_request(request_text, draft, old, fault):
+    found = objections("a.py", draft, request_text, old, is_only_file=True)
+    assert fault in found[0] if fault else not found
+
+
+@pytest.mark.parametrize(
+    ("request_text", "draft", "kept"),
+    [
+        ("Make a red", "a {\n red\n}\n", "a {\n red\n}\n\nb {\n 2\n};\n"),
+        ("Add c", "c\n", "a {\n 1\n}\n\nb {\n 2\n};\nc\n"),
+        ("Remove b", "a {\n 1\n}\n", "a {\n 1\n}\n"),
+    ],
+)
+def test_what_a_small_model_left_out_of_an_edit_is_put_back(request_text, draft, kept):
+    assert keeping_the_rest("a {\n 1\n}\n\nb {\n 2\n};", draft, request_text) == kept

@@ -30,6 +30,8 @@ from support.model_server import (
 LIES = {
     "no file": ({"owes": ["a.md"]}, call("list_files")),
     "an old file left untouched": ({"owes": ["old.md"]}, call("read_file", path="old.md")),
+    "an old file with more white space": ({"owes": ["old.md"]}, write("old.md", "From before.\n\n")),
+    "an empty file beside an old one": ({"owes": ["./"]}, write("new.md", "\ufeff")),
     "an empty file": ({"owes": ["a.md"]}, write("a.md", "\n")),
     "copies of one file": ({"owes": ["p/ >= 2"]}, together(write("p/a"), write("p/b"))),
     "a file elsewhere": ({"owes": ["a.md"]}, write("docs/a.md")),
@@ -75,6 +77,26 @@ async def test_what_a_later_agent_broke_is_noted(run, model):
 
     assert (
         len(notes) == 3 and "refers to b.html" in notes[0] and "does not show p/2" in notes[1] and "test -e" in notes[2]
+    )
+
+
+async def test_what_a_later_plan_step_undid_or_a_lead_never_had_done_is_noted(run, model, workspace):
+    (workspace / "old.md").write_text("From before.")
+    steps = ("a", "x", {"required_outputs": ["a.md"], "check": "test -e a.md"}), ("b", "y", {"depends_on": [1]})
+    model.always("lead", lambda request: plan(*steps) if "create_plan" in request.tools else "All done.")
+    model.on("a", write("a.md"), "Done.")
+    model.on("b", shell("rm a.md"), "Done.")
+
+    notes = (await run(led_team(node("a"), node("b"), node("idle", owes=["old.md"])))).review_notes.splitlines()
+
+    assert "idle changed none" in notes[0] and "a.md is missing" in notes[1] and "test -e a.md" in notes[2]
+
+
+async def test_a_check_is_bounded_by_the_steps_time(run, model):
+    model.on("worker", "Done.")
+    assert (
+        "step_timeout_seconds"
+        in (await run(team(node(check="sleep 60"), circuit_breaker={"step_timeout_seconds": 1}))).error
     )
 
 

@@ -10,6 +10,7 @@ from longshift.activities.tools import changes
 from longshift.activities.tools.declaration import FileChange
 from longshift.activities.workspace.folder import Folder
 from longshift.ontology.errors import BadInput
+from longshift.store.blobs import Blobs
 from support.homes import eventually, node, team
 from support.model_server import shell, write
 
@@ -115,15 +116,15 @@ def test_a_workspace_past_the_limit_names_the_setting(own_home, model, template_
     )
 
 
-def test_a_logged_change_is_applied_once_wherever_its_worker_died(workspace):
-    folder, file = Folder(workspace, "/workspace"), workspace / "a"
-    logged = changes.stage(folder, FileChange("a", b"one", None), "call", "agent")
+def test_a_logged_change_is_applied_once_wherever_its_worker_died(workspace, tmp_path):
+    folder, file, blobs = Folder(workspace, "/workspace"), workspace / "a", Blobs(tmp_path)
+    logged, stalled = (changes.stage(folder, blobs, FileChange("a", b"one", None), "agent") for _ in range(2))
+    changes.discard(folder, stalled)  # It woke up, and found that the other try had been logged.
     assert not file.exists()
 
-    changes.settle(folder, logged, "call")
+    changes.settle(folder, logged)
     assert file.read_text() == "one"
 
-    file.write_text("changed since")
-    changes.stage(folder, FileChange("a", b"one", None), "call", "agent")  # A stalled worker wakes up.
-    changes.settle(folder, logged, "call")
-    assert file.read_text() == "changed since" and list(workspace.iterdir()) == [file]
+    file.unlink()
+    changes.settle(folder, logged)
+    assert not list(workspace.iterdir())

@@ -2,22 +2,30 @@
 
 import asyncio
 from itertools import groupby
-from typing import Any
+from typing import TypeVar
 
 from temporalio import workflow
 
-from .calling import Method, call, call_quickly, history_is_long, stop_if_cancelled
+from .calling import In, Method, call, call_quickly, history_is_long, stop_if_cancelled
 from .dispatching import run_dispatch
+from .waiting import wait_for_answer
 
 with workflow.unsafe.imports_passed_through():
     from ..activities.gates.reviews import ReviewActivities
     from ..activities.models.turns import ModelActivities
+    from ..activities.operators.signals import SignalActivities
     from ..activities.tools.dispatch import ToolActivities
     from ..ontology.loops import is_looping, remember
-    from ..ontology.messages import Call, CallResult, Stop, ThreadEnd, ToolCall, Turn, TurnResult
-    from ..ontology.state import ThreadState
+    from ..ontology.messages import Call, CallResult, Stop, ThreadEnd, ToolCall, Turn, TurnResult, Worked
+    from ..ontology.state import Orders, ThreadState
 
 _MOST_EMPTY_REPLIES = 3
+
+Out = TypeVar("Out", bound=Worked)
+
+
+class _Interrupted(Exception):
+    pass
 
 
 @workflow.defn(name="AgentThread")
@@ -29,19 +37,24 @@ class AgentThread:
     @workflow.run
     async def run(self, _: ThreadState) -> ThreadEnd:
         state = self._state
-        while (stop := await self._take_turn()) is None or (stop == Stop.REPLIED and await self._must_refine()):
+        while (stop := await self._turn_or_interrupt()) is None:
             if history_is_long():
                 stop_if_cancelled()
                 workflow.continue_as_new(state)
         return ThreadEnd(stop=stop, turns=state.turns, ms=state.clock.spent_ms)
 
-    @workflow.signal(name="pause")
-    def pause(self, _: Any = None) -> None:
-        self._state.paused = True
+    @workflow.signal(name="orders", description="From the run. Operators signal the run, not its threads")
+    def orders(self, orders: Orders) -> None:
+        self._state.orders = orders
 
-    @workflow.signal(name="resume")
-    def resume(self, _: Any = None) -> None:
-        self._state.paused = False
+    async def _turn_or_interrupt(self) -> Stop | None:
+        state = self._state
+        try:
+            stop = await self._take_turn()
+            return None if stop == Stop.REPLIED and await self._has_more_to_do() else stop
+        except _Interrupted:
+            await call(ToolActivities.cut_short, self._position(), f"{state.member.id}: stop", host=state.rules.host)
+            return None
 
     async def _take_turn(self) -> Stop | None:
         state = self._state
@@ -76,22 +89,27 @@ class AgentThread:
             overflowed |= reply.kind == "overflow"
             await self._request(ModelActivities.compact, "compact the conversation")
 
-    async def _must_refine(self) -> bool:
-        state = self._state
-        if state.refinements >= state.member.refinements or state.turns >= state.member.max_turns:
+    async def _has_more_to_do(self) -> bool:
+        """An agent that has replied goes on if its critic objects, or if a steer came meanwhile."""
+        state, member = self._state, self._state.member
+        if state.turns >= member.max_turns:
             return False
-        state.refinements += 1
-        return (await self._request(ReviewActivities.reflect, "reflect", host=state.rules.host)).kind == "refine"
+        if state.refinements < member.refinements:
+            state.refinements += 1
+            if (await self._request(ReviewActivities.reflect, "reflect", host=state.rules.host)).kind == "refine":
+                return True
+        return await call_quickly(SignalActivities.take_steers, self._position(), "Look for steers", host=None)
+
+    def _position(self) -> Turn:
+        state = self._state
+        return Turn(run=state.rules.run, thread=state.thread, n=state.requests, ms_left=state.clock.left_ms)
 
     async def _request(self, method: Method[Turn, TurnResult], what: str, host: str | None = None) -> TurnResult:
-        state = self._state
-        await self._may_go_on()
-        if state.clock.is_up:
+        if self._state.clock.is_up:
             return TurnResult(kind="out_of_time")
-        state.requests += 1
-        turn = Turn(run=state.rules.run, thread=state.thread, n=state.requests, ms_left=state.clock.left_ms)
-        result = await call(method, turn, f"{state.member.id}: {what}", host=host)
-        state.clock.spent_ms += result.ms
+        self._state.requests += 1
+        result = await self._perform(method, self._position(), what, host=host, quick=False)
+        self._state.clock.spent_ms += result.ms
         return result
 
     async def _run_calls(self, calls: list[Call]) -> list[CallResult]:
@@ -99,7 +117,6 @@ class AgentThread:
         results: list[CallResult] = []
         for read_only, group in groupby(enumerate(calls), key=lambda numbered: numbered[1].read_only):
             for batch in [list(group)] if read_only else ([one] for one in group):
-                await self._may_go_on()
                 if self._state.clock.is_up:
                     return results
                 done = await asyncio.gather(*(self._run_call(index, planned) for index, planned in batch))
@@ -108,22 +125,36 @@ class AgentThread:
         return results
 
     async def _run_call(self, index: int, planned: Call) -> CallResult:
-        state, host, summary = self._state, self._state.rules.host, f"{self._state.member.id}: {planned.label}"
-        request = ToolCall(
-            run=state.rules.run,
-            thread=state.thread,
-            n=state.requests,
-            ms_left=state.clock.left_ms,
-            index=index,
-            host=host,
-        )
-        result = await (call_quickly if planned.quick else call)(ToolActivities.call, request, summary, host=host)
+        state, host = self._state, self._state.rules.host
+        request = ToolCall(**dict(self._position()), index=index, host=host)
+        result = await self._perform(ToolActivities.call, request, planned.label, host=host, quick=planned.quick)
         if result.dispatch is None:
             return result
         answered = request.model_copy(update={"children": await run_dispatch(state, request, result.dispatch)})
-        return await call_quickly(ToolActivities.call, answered, f"{summary}: collect", host=host)
+        return await self._perform(ToolActivities.call, answered, f"{planned.label}: collect", host=host, quick=True)
 
-    async def _may_go_on(self) -> None:
-        stop_if_cancelled()
-        if self._state.paused:
-            await workflow.wait_condition(lambda: not self._state.paused)
+    async def _perform(self, method: Method[In, Out], request: In, what: str, *, host: str | None, quick: bool) -> Out:
+        """One activity, held back by a pause, cut short by an interrupt, and called again after a question."""
+        state, summary = self._state, f"{self._state.member.id}: {what}"
+        while True:
+            stop_if_cancelled()
+            if state.orders.paused:
+                await workflow.wait_condition(lambda: not state.orders.paused)
+            if quick:
+                result = await call_quickly(method, request, summary, host=host)
+            else:
+                result = await self._unless_interrupted(asyncio.create_task(call(method, request, summary, host=host)))
+            if result.question is None:
+                return result
+            await wait_for_answer(state, result.question)
+
+    async def _unless_interrupted(self, work: asyncio.Task[Out]) -> Out:
+        state = self._state
+        before = state.orders.interrupts_of(state.member.id)
+        try:
+            await workflow.wait_condition(lambda: work.done() or state.orders.interrupts_of(state.member.id) != before)
+            if not work.done():
+                raise _Interrupted
+            return work.result()
+        finally:
+            work.cancel()

@@ -1,12 +1,17 @@
 """BuildRun: one request to one team, from admission to its verdict."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
-from .calling import call, call_quickly, cause_of, despite_cancellation, history_is_long, stop_if_cancelled
+from .calling import call, call_quickly, cause_of, despite_cancellation, history_is_long, start_apart, stop_if_cancelled
+from .inbox import Inbox
+from .oversight import Oversight
 from .session import Session
 from .topologies import TOPOLOGIES
 
@@ -15,8 +20,10 @@ with workflow.unsafe.imports_passed_through():
     from ..activities.closing import ClosingActivities
     from ..activities.gates.outputs import GateActivities
     from ..activities.gates.reviews import ReviewActivities
+    from ..activities.operators.finishing import FinishingActivities
     from ..activities.preparation import PreparationActivities
-    from ..ontology.messages import CloseRun, FinalCheck, InitCommand, Iteration, OpenRun, SetStatus, Team
+    from ..ontology.messages import CloseRun, InitCommand, Iteration, OpenRun, Team, Waiting
+    from ..ontology.operators import finishing_workflow_id
     from ..ontology.runs import RunProgress, RunResult, RunStatus
     from ..ontology.state import PlanState, RunState
 
@@ -32,7 +39,8 @@ class BuildRun:
         self._id = workflow.info().workflow_id
         carried = workflow.info().continued_run_id and isinstance(request, dict) and request.get(_CARRIED)
         self._state = RunState.model_validate(carried or {})
-        self._ending = False
+        self._inbox = Inbox()
+        self._oversight = Oversight(self._id, self._state, self._inbox)
 
     @workflow.run
     async def run(self, request: Any = None) -> RunResult:
@@ -43,7 +51,7 @@ class BuildRun:
             state.status = RunStatus.FAILED
             return RunResult(id=self._id, status=state.status, error=cause_of(error))
 
-        recording = asyncio.create_task(self._record_status_changes())
+        overseeing = asyncio.create_task(self._oversight.keep())
         try:
             close = CloseRun(run=self._id, status=RunStatus.COMPLETED, result_thread=await self._work(team))
         except (FailureError, asyncio.CancelledError) as error:
@@ -51,21 +59,19 @@ class BuildRun:
                 close = CloseRun(run=self._id, status=RunStatus.CANCELLED)
             else:
                 close = CloseRun(run=self._id, status=RunStatus.FAILED, error=cause_of(error))
-        self._ending = True
-        await despite_cancellation(recording)
-        result = await despite_cancellation(call(ClosingActivities.close, close, "Close the run", host=team.rules.host))
-        state.status = result.status
+        result = await despite_cancellation(self._close(team, close))
+        overseeing.cancel()
         if result.status == RunStatus.CANCELLED:
             stop_if_cancelled()
         return result
 
-    @workflow.signal(name="pause")
-    def pause(self, _: Any = None) -> None:
-        self._state.paused = True
-
-    @workflow.signal(name="resume")
-    def resume(self, _: Any = None) -> None:
-        self._state.paused = False
+    @workflow.signal(dynamic=True)
+    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        """steer, interrupt, answer, follow_up, pause and resume. See `Inbox.put` for why they share a handler."""
+        if name == "thread_waiting":
+            with suppress(ValueError, IndexError):
+                return self._oversight.note(Waiting.model_validate_json(arguments[0].payload.data))
+        return self._inbox.put(name, arguments)
 
     @workflow.query(name="status")
     def status(self) -> RunProgress:
@@ -81,7 +87,6 @@ class BuildRun:
 
     async def _work(self, team: Team) -> str:
         state, host = self._state, team.rules.host
-        workflow.set_current_details(f"{team.topology} team of {len(team.members)}. See `longshift show`.")
         if not state.prepared:
             await self._prepare(team)
         while True:
@@ -93,42 +98,40 @@ class BuildRun:
             if not falls_short or state.iteration >= team.graded_iterations or state.clock.is_up:
                 break
             state.iteration, state.finished, state.plan = state.iteration + 1, {}, PlanState()
-        for agent in team.checked_members:
-            check = FinalCheck(run=self._id, agent=agent, result_thread=result)
-            await call(GateActivities.final_check, check, f"{agent}: check the finished work", host=host)
+        if team.may_have_checks:
+            done = Iteration(run=self._id, number=state.iteration, result_thread=result)
+            await call(GateActivities.final_checks, done, "Check the finished work", host=host)
         stop_if_cancelled()
         return result
 
     async def _renew(self) -> None:
+        await self._oversight.caught_up()
         if history_is_long():
-            await workflow.wait_condition(lambda: self._state.status == self._true_status())
             stop_if_cancelled()
             workflow.continue_as_new({_CARRIED: self._state.model_dump(mode="json")})
 
     async def _prepare(self, team: Team) -> None:
-        self._state.total_steps, self._state.clock.limit_ms = team.total_steps, team.session_seconds * 1000 or None
+        state, host = self._state, team.rules.host
+        state.total_steps, state.clock.limit_ms = team.total_steps, team.session_seconds * 1000 or None
         stop_if_cancelled()
-        await call(PreparationActivities.take_workspace, self._id, "Record the workspace", host=team.rules.host)
-        self._state.prepared = True
+        if inherited := await call(PreparationActivities.take_workspace, self._id, "Record the workspace", host=host):
+            state.inherit(inherited)
+        state.prepared = True
         stop_if_cancelled()
-        await call(PreparationActivities.start_sandbox, self._id, "Start the sandbox", host=team.rules.host)
+        await call(PreparationActivities.start_sandbox, self._id, "Start the sandbox", host=host)
         for index, label in enumerate(team.init_commands):
             stop_if_cancelled()
             init = InitCommand(run=self._id, index=index)
-            await call(PreparationActivities.init_command, init, f"Init: {label}", host=team.rules.host)
+            await call(PreparationActivities.init_command, init, f"Init: {label}", host=host)
 
-    def _true_status(self) -> RunStatus:
-        state = self._state
-        return RunStatus.PAUSED if state.paused else RunStatus.RUNNING if state.prepared else RunStatus.PENDING
-
-    async def _record_status_changes(self) -> None:
-        state = self._state
-        while True:
-            await workflow.wait_condition(lambda: self._ending or state.status != self._true_status())
-            if self._ending:
-                return
-            status = self._true_status()
-            state.status_changes += 1
-            change = SetStatus(run=self._id, change=state.status_changes, status=status)
-            await call_quickly(PreparationActivities.set_status, change, f"Status: {status}", host=None)
-            state.status = status
+    async def _close(self, team: Team, close: CloseRun) -> RunResult:
+        await self._oversight.caught_up()
+        self._oversight.is_ending = True
+        if close.status == RunStatus.COMPLETED and team.opens_finishing_pass:
+            opening = call_quickly(FinishingActivities.open_for_run, self._id, "Open the finishing pass", host=None)
+            if project := await opening:
+                await start_apart("FinishingPass", finishing_workflow_id(project), {"project": project})
+        result = await call(ClosingActivities.close, close, "Close the run", host=team.rules.host)
+        self._state.status = result.status
+        await self._oversight.caught_up()  # A signal that came too late is logged as such.
+        return result

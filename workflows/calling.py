@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
 with workflow.unsafe.imports_passed_through():
-    from ..ontology.messages import HEARTBEAT_TIMEOUT, WRONG_HOST, host_queue
+    from ..ontology.messages import HEARTBEAT_TIMEOUT, WORKFLOW_TASK_TIMEOUT, WRONG_HOST, host_queue
 
 _HISTORY_EVENTS = 1000
 _UNBOUNDED = timedelta(days=365)  # Each activity bounds its own waits, and can say what it gave up on.
@@ -62,6 +63,18 @@ async def call_quickly(method: Method[In, Out], request: In, summary: str, *, ho
         if not (isinstance(cause, ApplicationError) and cause.type == WRONG_HOST):
             raise
     return await call(method, request, summary, host=host)
+
+
+async def start_apart(name: str, workflow_id: str, request: dict[str, Any]) -> None:
+    """Start a workflow that outlives this one, unless it is running already."""
+    with suppress(WorkflowAlreadyStartedError):
+        await workflow.start_child_workflow(
+            name,
+            request,
+            id=workflow_id,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            task_timeout=WORKFLOW_TASK_TIMEOUT,
+        )
 
 
 def cause_of(error: BaseException) -> str:

@@ -16,7 +16,7 @@ with workflow.unsafe.imports_passed_through():
     from ..activities.steps.attempts import AttemptActivities
     from ..ontology import messages as m
     from ..ontology.runs import StepKind
-    from ..ontology.state import Clock, Shift, ThreadState
+    from ..ontology.state import Clock, Orders, Shift, ThreadState
 
 _REVIEWS = {
     "decide": (DecisionActivities.decide, "ask the decision layer"),
@@ -41,7 +41,7 @@ class Crew:
         number = earlier_attempts
         while True:
             stop_if_cancelled()
-            await workflow.wait_condition(lambda: not self._shift.paused)
+            await workflow.wait_condition(lambda: not self._shift.orders.paused)
             number += 1
             is_last = number - earlier_attempts >= rounds
             attempt = m.Attempt(run=self._rules.run, step=step, number=number, is_last=is_last, ms_left=clock.left_ms)
@@ -50,7 +50,7 @@ class Crew:
             outer.spent_ms = max(outer.spent_ms, began + clock.spent_ms)
             if not verdict.retry or is_last or clock.is_up:
                 break
-        spent = f" Attempts: {rounds} (step_rounds)." if is_last else f" It ran out of time ({limit})."
+        spent = f"\nAttempts: {rounds} (step_rounds)." if is_last else f" It ran out of time ({limit})."
         reason = verdict.reason + spent * verdict.retry
         return m.StepEnd(
             thread=attempt.thread, attempts=number, status=verdict.status, reason=reason, planned=verdict.planned
@@ -87,7 +87,7 @@ class Crew:
             member=member,
             iteration=attempt.step.iteration,
             clock=Clock(limit_ms=attempt.ms_left),
-            paused=self._shift.paused,
+            orders=self._shift.orders,
         )
         child = await workflow.start_child_workflow(
             "AgentThread",
@@ -97,16 +97,16 @@ class Crew:
             task_timeout=m.WORKFLOW_TASK_TIMEOUT,
             static_summary=summary,
         )
-        relay = asyncio.create_task(self._relay_pauses(child, state.paused))
+        relay = asyncio.create_task(self._relay_orders(child, state.orders))
         try:
             stop_if_cancelled()
             return await child
         finally:
             relay.cancel()
 
-    async def _relay_pauses(self, child: workflow.ChildWorkflowHandle[Any, m.ThreadEnd], told: bool) -> None:
+    async def _relay_orders(self, child: workflow.ChildWorkflowHandle[Any, m.ThreadEnd], told: Orders) -> None:
         while True:
-            await workflow.wait_condition(lambda told=told: self._shift.paused != told)
-            told = self._shift.paused
+            await workflow.wait_condition(lambda told=told: self._shift.orders != told)
+            told = self._shift.orders
             with suppress(FailureError):  # The thread may just have ended.
-                await child.signal("pause" if told else "resume")
+                await child.signal("orders", told)

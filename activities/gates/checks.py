@@ -8,10 +8,18 @@ from ..services import PinnedRun, Services
 _OUTPUT_BYTES = 3000
 
 
-async def run_check(services: Services, run: PinnedRun, command: str, at: Position, job_name: str) -> ev.CheckRan:
+async def owed_checks(services: Services, run: PinnedRun) -> list[str]:
+    written = await services.log.latest(run.id, "plan", ev.PlanWritten)
+    steps = [step for step in written.plan.steps if not step.dropped] if written else []
+    return list(dict.fromkeys(part.check for part in [*run.team.nodes, *steps] if part.check))
+
+
+async def run_check(
+    services: Services, run: PinnedRun, command: str, at: Position, job_name: str, ms_left: int | None = None
+) -> ev.CheckRan:
     if not (recorded := await services.log.at(at)):
         job = Job(await services.sandbox(run), job_name)
-        exit_code, output = await job.run_for_the_engine(command, services.settings, _OUTPUT_BYTES)
+        exit_code, output = await job.run_for_the_engine(command, services.settings, _OUTPUT_BYTES, ms_left=ms_left)
         recorded = await services.log.append(at, ev.CheckRan(command=command, exit_code=exit_code, output=output))
     return only(recorded, ev.CheckRan)
 

@@ -67,7 +67,7 @@ class DecisionActivities:
         task, report = (fenced(clipped(text, _LONGEST_PART)) for text in (transcript.task, transcript.answer))
         context = f"# The task\n{task}\n\n# The agent's report\n{report}"
         for index, decision in enumerate(run.team.decisions or [_DEFAULT]):
-            if not await services.log.at(at := run.at(f"decide{index}", attempt.thread)):
+            if not await services.reply_at(run, at := run.at(f"decide{index}", attempt.thread)):
                 await services.log.append(at, *await self._ask(run, attempt, decision, context))
 
     async def _ask(self, run: PinnedRun, attempt: Attempt, decision: Decision, context: str) -> list[ev.Event]:

@@ -5,11 +5,13 @@ import asyncio
 from ...ontology import events as ev
 from ...ontology.content import one_line
 from ...ontology.files import Manifest
-from ...ontology.obligations import shortfalls
+from ...ontology.gates import untouched
+from ...ontology.obligations import parse_all, shortfalls
+from ...ontology.runs import Step, StepKind, StepStatus
 from ...store.log import first, only
 from ..services import PinnedRun, Services
 from ..steps.owing import owed_by_node
-from .checks import failure_of
+from .checks import failure_of, owed_checks
 
 _MOST_NOTES = 100
 
@@ -29,15 +31,40 @@ async def review_notes(services: Services, run: PinnedRun, before: Manifest, now
     }
     notes += [note for step in newest.values() for note in step.review_notes]
 
-    request, read = await services.request(run), services.snapshots.reader(now)
-    for node in run.team.nodes:
-        unmet = await asyncio.to_thread(shortfalls, owed_by_node(node, request, before).outputs, now, read)
-        notes += [f"At the end of the run, what {node.id} owes is not all there: {gap}." for gap in unmet.values()]
-        check = first(await log.at(run.at(f"final-check/{node.id}")), ev.CheckRan)
-        if check and (failure := failure_of(check)):
-            notes.append(f"At the end of the run, for {node.id}, {failure}")
+    steps = [step for step in (await services.store.runs.get(run.id)).steps if step.thread_id.startswith(prefix)]
+    last_delegates = {step.agent_id: step for step in steps if step.kind == StepKind.DELEGATE}
+    notes += [f"The last task given to {name} was not done: {s.error}" for name, s in last_delegates.items() if s.error]
+    notes += await _not_there_at_the_end(services, run, steps, before, now)
+
+    for index in range(len(await owed_checks(services, run))):
+        if (check := first(await log.at(run.at(f"final-check{index}")), ev.CheckRan)) and (
+            failure := failure_of(check)
+        ):
+            notes.append(f"At the end of the run, {failure}")
+    delivered = {only([i.event], ev.SteerDelivered).steer_id for i in await log.about(run.id, "user.steer_delivered")}
+    for steer in (only([item.event], ev.SteerQueued) for item in await log.about(run.id, "user.steer_queued")):
+        if steer.steer_id not in delivered:
+            notes.append(f"A steer reached nobody, because the work had already finished: {steer.text}")
     if written := await log.latest(run.id, "plan", ev.PlanWritten):
         notes += [f"Plan step {s.step_number} was dropped: {s.description}" for s in written.plan.steps if s.dropped]
     if graded and graded.verdict != "passed":
         notes.append(f"The grader's verdict on the outcome is {graded.verdict}. {graded.objections}")
     return [one_line(note, 1000) for note in dict.fromkeys(notes)][:_MOST_NOTES]
+
+
+async def _not_there_at_the_end(
+    services: Services, run: PinnedRun, steps: list[Step], before: Manifest, now: Manifest
+) -> list[str]:
+    """What the nodes owe, whether or not they were given work, and what each plan step once delivered."""
+    request, notes = await services.request(run), []
+    debts = [(node.id, owed_by_node(node, request, before).outputs) for node in run.team.nodes]
+    for name, owed in debts:
+        is_stale = owed and not any(obligation.was_worked_on(before, now) for obligation in owed)
+        notes += [untouched(name, owed)] if is_stale and all(obligation.members(now) for obligation in owed) else []
+    for step in (step for step in steps if step.kind == StepKind.PLAN_STEP and step.status != StepStatus.FAILED):
+        started = only(await services.log.at(run.at("begin", step.thread_id)), ev.ThreadStarted)
+        debts.append((step.agent_id, parse_all(started.owed)))
+    for name, owed in debts:
+        unmet = await asyncio.to_thread(shortfalls, owed, now, services.snapshots.reader(now)) if owed else {}
+        notes += [f"At the end of the run, what {name} owes is not all there: {gap}." for gap in unmet.values()]
+    return notes

@@ -8,8 +8,8 @@ from temporalio import activity
 
 from ...ontology import events as ev
 from ...ontology.files import Manifest, changed_paths, printable
-from ...ontology.gates import absence, addresses_in, evidence_gap
-from ...ontology.messages import FinalCheck, GateAttempt, Review, Stop, Verdict
+from ...ontology.gates import absence, addresses_in, evidence_gap, untouched
+from ...ontology.messages import GateAttempt, Iteration, Review, Stop, Verdict
 from ...ontology.obligations import parse_all, shortfalls
 from ...ontology.runs import StepKind, StepStatus
 from ...ontology.syntax import LARGEST_PARSED, syntax_error
@@ -19,7 +19,7 @@ from ..agents import DECIDER, JUDGE, verification_of
 from ..services import PinnedRun, Services
 from ..steps.attempts import finish_attempt
 from ..tools.dispatch import close_calls
-from .checks import failure_of, run_check
+from .checks import failure_of, owed_checks, run_check
 
 MOST_FILES_LOGGED = 1000
 _TALK = (StepKind.PLANNING, StepKind.REPLANNING, StepKind.DISCUSSION, StepKind.SYNTHESIS, StepKind.LEAD)
@@ -72,15 +72,14 @@ class GateActivities:
             return Verdict(status=checked.status, reviews=reviews, ms=ms)
         return (await finish_attempt(services, run, attempt)).model_copy(update={"ms": ms})
 
-    @activity.defn(name="FinalCheck")
-    async def final_check(self, final: FinalCheck) -> None:
-        """Later steps may have broken what a node's check once passed, or the node may never have worked."""
-        run = await self._services.run(final.run)
-        node = run.node(final.agent)
-        last = first(await self._services.log.at(run.at("check", final.result_thread)), ev.CheckRan)
-        if node and node.check and not (last and last.command == node.check and last.exit_code == 0):
-            job = f"final-check-{run.team.nodes.index(node)}"
-            await run_check(self._services, run, node.check, run.at(f"final-check/{node.id}"), job)
+    @activity.defn(name="FinalChecks")
+    async def final_checks(self, done: Iteration) -> None:
+        """Later steps may have broken what a check once passed, or its node may never have worked."""
+        run = await self._services.run(done.run)
+        last = first(await self._services.log.at(run.at("check", done.result_thread)), ev.CheckRan)
+        for index, command in enumerate(await owed_checks(self._services, run)):
+            if not (last and last.command == command and last.exit_code == 0):
+                await run_check(self._services, run, command, run.at(f"final-check{index}"), f"final-check-{index}")
 
     def _reviews(self, run: PinnedRun, transcript: Transcript) -> list[Review]:
         if transcript.planned or (transcript.start.kind in _TALK and not transcript.start.owed):
@@ -143,13 +142,16 @@ class GateActivities:
         trouble, out_of_time = _why_it_stopped(facts.gate, transcript), facts.gate.end.stop == Stop.OUT_OF_TIME
 
         owed = parse_all(transcript.start.owed)
-        if unmet := await asyncio.to_thread(shortfalls, owed, facts.now, self._services.snapshots.reader(facts.now)):
+        unmet = await asyncio.to_thread(shortfalls, owed, facts.now, self._services.snapshots.reader(facts.now))
+        if facts.run.team.finishing_phase:  # There, what the build left does not count.
+            stale = [obligation for obligation in owed if not any(map(obligation.covers, facts.files))]
+            unmet = {obligation: f"{obligation.in_words()} must be written in this run" for obligation in stale} | unmet
+        if unmet:
             calls = transcript.tool_calls.total() - transcript.tool_calls["reply"]
             error = " ".join(filter(None, [f"{name} did not deliver: {'; '.join(unmet.values())}.", trouble]))
             why = absence(unmet, facts.written, calls)
             return ev.GatesChecked(status=fails, absence=why, error=error, worth_retrying=not out_of_time, **said)
-        changed = [path for path in changed_paths(facts.step_start, facts.now) if path in facts.now]
-        delivered = any(obligation.covers(path) for obligation in owed for path in changed)
+        delivered = any(obligation.was_worked_on(facts.step_start, facts.now) for obligation in owed)
         if trouble and (out_of_time or not delivered):
             notes = [f"A subagent did not finish: {trouble}"] if fails == StepStatus.SKIPPED else []
             return ev.GatesChecked(status=fails, error=trouble, review_notes=notes, **said)
@@ -162,12 +164,14 @@ class GateActivities:
             )
         if command := transcript.start.check:
             position, job = facts.run.at("check", transcript.thread), f"{transcript.thread}-check"
-            if failure := failure_of(await run_check(self._services, facts.run, command, position, job)):
+            if failure := failure_of(
+                await run_check(self._services, facts.run, command, position, job, facts.gate.attempt.ms_left)
+            ):
                 return ev.GatesChecked(status=fails, error=f"For {name}, {failure}", worth_retrying=True, **said)
 
         notes = [f"{trouble} Its files are there, but may be unfinished."] if trouble else []
         if owed and not delivered:
-            notes.append(f"{name} changed none of the files it owes: {'; '.join(o.in_words() for o in owed)}.")
+            notes.append(untouched(name, owed))
         return ev.GatesChecked(status=StepStatus.COMPLETED, review_notes=notes + self._unparsable(facts), **said)
 
     async def _evidence_gap(self, facts: _Facts) -> str | None:

@@ -43,13 +43,16 @@ class ReviewActivities:
     @activity.defn(name="VerifyStep")
     async def verify(self, attempt: Attempt) -> None:
         services, run = self._services, await self._services.run(attempt.run)
-        if await services.log.at(at := run.at("verify", attempt.thread)):
+        if await services.reply_at(run, at := run.at("verify", attempt.thread)):
             return
         transcript = await services.transcript(run, attempt.thread)
         gates = only(await services.log.at(run.at("gates", attempt.thread)), ev.GatesChecked)
         now = await services.files_at(run, "stopped", attempt.thread)
         owed = [path for obligation in parse_all(transcript.start.owed) for path in obligation.members(now)]
-        material = {"The task": transcript.task, "The agent's report": transcript.answer}
+        material = {
+            "The task": "\n\n".join([transcript.task, *transcript.steers.values()]),
+            "The agent's report": transcript.answer,
+        }
         material |= file_sections(
             _on_disk(run, sorted([*owed, *gates.files], key=lambda path: path not in gates.files))
         )
@@ -60,7 +63,7 @@ class ReviewActivities:
     @activity.defn(name="JudgeTrajectory")
     async def judge(self, attempt: Attempt) -> None:
         services, run = self._services, await self._services.run(attempt.run)
-        if await services.log.at(at := run.at("judge", attempt.thread)):
+        if await services.reply_at(run, at := run.at("judge", attempt.thread)):
             return
         transcript, judge = await services.transcript(run, attempt.thread), run.agents[JUDGE]
         story = narrate(transcript.exchanges, limit=max(200, judge.context_window // len(transcript.exchanges)))
@@ -75,7 +78,7 @@ class ReviewActivities:
     @activity.defn(name="Reflect")
     async def reflect(self, turn: Turn) -> TurnResult:
         services, run, started = self._services, await self._services.run(turn.run), time.monotonic()
-        if not (recorded := await services.log.at(at := run.at(f"r{turn.n}", turn.thread))):
+        if not (recorded := await services.reply_at(run, at := run.at(f"r{turn.n}", turn.thread))):
             transcript = await services.transcript(run, turn.thread)
             node, files = run.node(transcript.agent.id), file_sections(_on_disk(run, transcript.written))
             wish = (node and node.reflection) or ReflectionConfig()
@@ -96,13 +99,13 @@ class ReviewActivities:
     async def grade(self, iteration: Iteration) -> bool:
         """Whether the work falls short of the run's rubric."""
         services, run = self._services, await self._services.run(iteration.run)
-        if not (recorded := await services.log.at(at := run.at(f"outcome{iteration.number}"))):
+        if not (recorded := await services.reply_at(run, at := run.at(f"outcome{iteration.number}"))):
             before = await services.files_at(run, "workspace")
             now = await services.files_at(run, "stopped", iteration.result_thread)
             last = only(await services.log.at(run.at("finish", iteration.result_thread)), ev.StepFinished)
             material = {"The request": await services.request(run), "The team's answer": last.result or ""}
             material |= file_sections(_on_disk(run, sorted(changed_paths(before, now), key=lambda p: p.count("/"))))
-            rubric, kind = run.outcome.rubric if run.outcome else [], "span.outcome_evaluation_end"
+            rubric, kind = run.options.outcome.rubric if run.options.outcome else [], "span.outcome_evaluation_end"
             found = await assess(self._models, run, at, run.agents[VERIFIER], kind, rubric, material)
             recorded = await services.log.append(at, *found)
         return only(recorded, ev.Assessed).verdict == "failed"

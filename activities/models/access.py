@@ -11,8 +11,8 @@ from temporalio.exceptions import ApplicationError
 
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
-from ...settings import DEFAULT_SLOT
 from ...store.log import Position
+from ...store.runs import Pulse
 from ..services import PinnedRun, Services
 from .endpoint import Endpoint, Endpoints
 from .failures import Outage
@@ -21,6 +21,17 @@ from .slots import Slots
 
 _FIRST_CONTACT_SECONDS = 30
 _LONGEST_PAUSE = 10
+
+
+def _outages() -> tuple[int, int]:
+    """How many earlier tries of this activity met an outage, and how many of those the server turned away."""
+    met, turned_away = activity.info().heartbeat_details or (0, 0)
+    return met, turned_away
+
+
+def lost_requests() -> int:
+    """Earlier tries that may have reached the model: a worker died or stalled in them, or their stream broke."""
+    return max(0, activity.info().attempt - 1 - _outages()[1])
 
 
 def span(agent: ev.Agent, reply: Reply, purpose: ev.Purpose, started: float) -> ev.ModelRequestEnd:
@@ -41,15 +52,21 @@ class ModelAccess:
         self.endpoints = Endpoints(services.settings)
         self._unseal = lru_cache(maxsize=1000)(services.store.sealer.unseal)
 
-    async def open(self, run: PinnedRun, agent: ev.Agent) -> Endpoint:
+    async def open(self, run: PinnedRun, agent: ev.Agent, pulse: Pulse | None = None) -> Endpoint:
+        if run.replies is not None:
+            raise LongshiftError(f"The recording has no reply here for {agent.id}: this run has taken another course.")
         # Read on every turn, because `resume` may have replaced the key.
-        sealed = await self._services.store.runs.sealed_slot(run.id) if agent.slot == DEFAULT_SLOT else None
+        sealed = (pulse or await self._services.store.runs.pulse(run.id)).sealed_slot
         slot = Slots(self._services.settings, self._unseal(sealed) if sealed else None).get(agent.slot)
-        return await self.endpoints.open(slot, agent)
+        endpoint = await self.endpoints.open(slot, agent)
+        endpoint.needs_a_price = bool(run.team.budget and run.team.budget.usd)
+        return endpoint
 
     @asynccontextmanager
-    async def endpoint(self, run: PinnedRun, at: Position, agent: ev.Agent) -> AsyncIterator[Endpoint]:
-        endpoint = await self.open(run, agent)
+    async def endpoint(
+        self, run: PinnedRun, at: Position, agent: ev.Agent, pulse: Pulse | None = None
+    ) -> AsyncIterator[Endpoint]:
+        endpoint = await self.open(run, agent, pulse)
         try:
             yield endpoint
         except LongshiftError as error:
@@ -60,7 +77,8 @@ class ModelAccess:
 
     async def _wait_or_give_up(self, run: PinnedRun, at: Position, cause: str, outage: Outage) -> Exception:
         # Patience is counted in tries, so that time spent with the worker down does not use it up.
-        attempt, patience = activity.info().attempt, self._services.settings.model_outage_seconds
+        attempt, patience = _outages()[0] + 1, self._services.settings.model_outage_seconds
+        activity.heartbeat(attempt, _outages()[1] + (not outage.was_accepted))
         pauses = [min(0.25 * 2 ** min(number, 10), _LONGEST_PAUSE) for number in range(1, attempt + 1)]
         waited, pause = sum(pauses[:-1]), outage.retry_after or pauses[-1]
         if waited >= patience:

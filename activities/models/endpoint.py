@@ -18,6 +18,7 @@ from .capabilities import ModelFacts, ServerFacts, model_facts, server_facts
 from .chat import ChatWire
 from .discovery import Discovered, discover
 from .failures import Outage, Overflow, classify
+from .prices import cost_of
 from .replies import Reply, parse_object, split_thinking, whole_characters
 from .responses import ResponsesWire
 from .wire import Prompt, Sampling, Wire
@@ -37,6 +38,7 @@ class Endpoint:
     slot: Slot
     agent: ev.Agent
     discovered: Discovered
+    needs_a_price: bool = False
 
     @property
     def model(self) -> ModelFacts:
@@ -72,13 +74,13 @@ class Endpoint:
         except openai.APIStatusError as error:
             raise classify(error.status_code, error.body, error.response.headers, self.slot.api_key) from None
         except (openai.APITimeoutError, httpx2.TimeoutException):
-            raise Outage("stayed silent for too long (model_silence_seconds)") from None
+            raise Outage("stayed silent for too long (model_silence_seconds)", was_accepted=True) from None
         except openai.APIConnectionError as error:
             raise Outage(f"cannot be reached: {error.__cause__ or error}", unreachable=True) from None
         except openai.APIError as error:
             raise classify(None, error.body, {}, self.slot.api_key) from None
         except (httpx2.HTTPError, ValueError) as error:
-            raise Outage(f"broke off its reply: {error}") from None
+            raise Outage(f"broke off its reply: {error}", was_accepted=True) from None
         return self._checked(wire.reply, len(body))
 
     def _wire_and_sampling(self) -> tuple[Wire, Sampling]:
@@ -126,13 +128,19 @@ class Endpoint:
         if reply.finish_reason == "error" or not (reply.finish_reason or reply.usage.requests):
             if not said and self.server.empty_means_overflow:
                 raise Overflow(None)
-            raise Outage("broke off its reply")
+            raise Outage("broke off its reply", was_accepted=True)
         counted = reply.usage.input_tokens
         if self.server.truncates_silently and _SMALLEST_REAL_WINDOW <= counted < sent / _IMPOSSIBLE_BYTES_PER_TOKEN:
             raise Overflow(self.discovered.window or counted, reply.usage)
         if not counted:
             tokens = {"input_tokens": sent // BYTES_PER_TOKEN, "output_tokens": -(-said // BYTES_PER_TOKEN)}
             reply.usage = Usage(**tokens, requests=1, estimated_requests=1)
+        cost = cost_of(reply.usage, self.agent.model, self.slot, self.kind)
+        if cost is None and self.needs_a_price:
+            raise LongshiftError(
+                "has no known price, so budget.usd cannot be kept. Set usd_per_million_input on its slot."
+            )
+        reply.usage = reply.usage.model_copy(update={"cost_usd": cost or 0})
 
         may_be_open = bool(self.model.reasoning) and not reply.thinking
         thought, reply.text = split_thinking(whole_characters(reply.text), may_be_open=may_be_open)

@@ -31,10 +31,13 @@ _LONGEST_WAIT = 3600
 class Outage(Exception):
     """Worth waiting out."""
 
-    def __init__(self, cause: str, retry_after: float | None = None, *, unreachable: bool = False) -> None:
+    def __init__(
+        self, cause: str, retry_after: float | None = None, *, unreachable: bool = False, was_accepted: bool = False
+    ) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
         self.unreachable = unreachable
+        self.was_accepted = was_accepted  # The model may have worked on it.
 
 
 class Overflow(Exception):

@@ -7,18 +7,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...ontology.content import text_of
 from ...ontology.obligations import Obligation
 from ...ontology.runs import StepKind
 from ...store.transcript import Transcript
 from ..tools.declaration import Tool
-from ..tools.writing import SYNTAX_WARNING
 
 Menu = dict[str, dict[str, Any]]
 
 _ONLY_TALK = (StepKind.PLANNING, StepKind.REPLANNING, StepKind.DISCUSSION, StepKind.SYNTHESIS)
 _MOST_FILES_READ_FIRST = 4
-_MOST_DRAFTS = 3
 _FILE_NAME = r"[a-zA-Z0-9_-]{1,40}\.[a-z]{1,5}"
 _RELATIVE_PATH = r"^[a-zA-Z0-9_][a-zA-Z0-9_./-]{0,120}$"
 
@@ -32,16 +29,13 @@ def _one_of(paths: Sequence[str]) -> dict[str, Any]:
 
 
 def _needs_writing(transcript: Transcript, path: str) -> bool:
-    """Not written yet, or written so that it does not parse while there are drafts left."""
-    drafts = [
-        exchange.results[call.tool_use_id]
-        for exchange in transcript.exchanges
-        for call in exchange.calls
-        if call.name == "write_file" and call.input.get("path") == path
-    ]
-    if len(drafts) >= _MOST_DRAFTS:
-        return False
-    return path not in transcript.written or bool(drafts and SYNTAX_WARNING in text_of(drafts[-1].content))
+    """Not written yet, or not since the operator last spoke."""
+    for exchange in reversed(transcript.exchanges):
+        if exchange.follow_ups and transcript.steers:
+            return True
+        if any(call.name == "write_file" and call.input.get("path") == path for call in exchange.calls):
+            break
+    return path not in transcript.written
 
 
 def _next_owed_path(transcript: Transcript) -> dict[str, Any] | None:

@@ -70,3 +70,13 @@ class Slots:
                 raise BadInput(f"Slot {name!r} takes its key from {slot.api_key_env}, which is not set.")
             return slot.model_copy(update={"api_key": key})
         return slot
+
+
+class NoSlots(Slots):
+    """For a run that plays a recording, and so needs no endpoint."""
+
+    def place(self, slot_name: str | None, model: str | None) -> tuple[str, str]:
+        return DEFAULT_SLOT, "recording"
+
+    def get(self, name: str) -> Slot:
+        return Slot()

@@ -11,16 +11,19 @@ from temporalio import activity
 from ...ontology import events as ev
 from ...ontology.content import ThinkingBlock, as_blocks
 from ...ontology.messages import Turn, TurnResult
+from ...ontology.runs import Usage
 from ...store.database import OUTAGES
 from ...store.log import first
 from ...store.transcript import Transcript
+from ..operators.questions import Unanswered
+from ..operators.steering import deliver_steers, keep_to_budget
 from ..services import Services
 from ..tools.catalog import TOOLS
 from ..tools.dispatch import describe
-from .access import ModelAccess, span
+from .access import ModelAccess, lost_requests, span
 from .budget import BYTES_PER_TOKEN, Budget
 from .compaction import summarise
-from .constrained import constrained_turn
+from .constrained import ConstrainedTurn
 from .endpoint import Endpoint, Watcher
 from .failures import NoNativeTools, Overflow
 from .replies import Reply, calls_in_text, tool_uses
@@ -57,6 +60,12 @@ def _what_was_said(reply: Reply, request: int) -> list[ev.Event]:
     return [*events, *tool_uses(reply, request)]
 
 
+def _with_losses(event: ev.Event) -> ev.Event:
+    if isinstance(event, ev.ModelRequestEnd) and (lost := lost_requests()):
+        return event.model_copy(update={"model_usage": event.model_usage + Usage(lost_requests=lost)})
+    return event
+
+
 def _what_happens_next(recorded: Sequence[ev.Event], agent: ev.Agent) -> TurnResult:
     calls = [describe(event, agent) for event in recorded if isinstance(event, ev.ToolUse)]
     if calls or first(recorded, ev.ContextCompacted):
@@ -84,19 +93,34 @@ class ModelActivities:
 
     async def _once(self, turn: Turn, request: Request) -> TurnResult:
         """Make a request unless its reply is in the log, and within the time that the step has left."""
-        run = await self._services.run(turn.run)
-        transcript = await self._services.transcript(run, turn.thread)
+        services, run = self._services, await self._services.run(turn.run)
+        transcript = await services.transcript(run, turn.thread)
         position = run.at(f"r{turn.n}", turn.thread)
-        if not (recorded := await self._services.log.at(position)):
-            async with self._models.endpoint(run, position, transcript.agent) as endpoint:
-                try:
-                    async with asyncio.timeout(turn.ms_left and turn.ms_left / 1000):
-                        events = await request(turn, endpoint, _budget(transcript, endpoint))
-                except TimeoutError:
-                    return TurnResult(kind="out_of_time", ms=turn.ms_left or 0)
-            if not events:
-                return TurnResult(kind="full")
-            recorded = await self._services.log.append(position, *events)
+        if recorded := await services.reply_at(run, position):
+            return _what_happens_next(recorded, transcript.agent)
+        if run.replies and position.key in run.replies:
+            return TurnResult(kind="full")
+        pulse = await services.store.runs.pulse(run.id)
+        try:
+            await keep_to_budget(services, run, pulse)
+        except Unanswered as waiting:
+            return TurnResult(kind="waiting", question=waiting.question)
+        await deliver_steers(services, run, transcript, pulse)
+
+        async with self._models.endpoint(run, position, transcript.agent, pulse) as endpoint:
+            try:
+                async with asyncio.timeout(turn.ms_left and turn.ms_left / 1000):
+                    events = await request(turn, endpoint, _budget(transcript, endpoint))
+            except TimeoutError:
+                return TurnResult(kind="out_of_time", ms=turn.ms_left or 0)
+        if not events:
+            return TurnResult(kind="full")
+        events = [_with_losses(event) for event in events]
+        recorded = await services.log.append(position, *events)
+        if recorded[0] is not events[0] and (wasted := first(events, ev.ModelRequestEnd)):  # Another try was quicker.
+            late = position._replace(name=f"r{turn.n}/late{activity.info().attempt}")
+            usage = wasted.model_usage.model_copy(update={"lost_requests": 0})
+            await services.log.append(late, wasted.model_copy(update={"purpose": "discarded", "model_usage": usage}))
         return _what_happens_next(recorded, transcript.agent)
 
     async def _compact(self, turn: Turn, endpoint: Endpoint, budget: Budget) -> list[ev.Event]:
@@ -133,7 +157,7 @@ class ModelActivities:
                 return await endpoint.ask(prompt, watch)
             except NoNativeTools:
                 endpoint.discovered.native_tools = False
-        return await constrained_turn(endpoint, transcript, tools, budget.output_tokens, watch)
+        return await ConstrainedTurn(endpoint, transcript, budget.output_tokens, watch).take(tools)
 
     def _watcher(self, turn: Turn) -> Watcher:
         last_published = time.monotonic()

@@ -102,6 +102,9 @@ class Bubblewrap:
     async def hand_back_files(self) -> None:
         """Root in a user namespace is the worker's own user already."""
 
+    async def suspend(self) -> None:
+        await self.stop()
+
     async def stop(self) -> None:
         jobs = [record.name for record in self._processes.glob("*")]
         await self._end([process for job in jobs for process in self._inits(job)])

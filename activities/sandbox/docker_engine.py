@@ -88,6 +88,10 @@ class DockerContainer:
     async def hand_back_files(self) -> None:
         await self._in_container(lambda container: _shell(container, _HAND_BACK, self._user(container)))
 
+    async def suspend(self) -> None:
+        with suppress(DockerException, OSError):
+            await asyncio.to_thread(lambda: _engine().api.stop(self.spec.name, timeout=0))
+
     async def stop(self) -> None:
         if await why_unusable():
             return  # An engine that is down has stopped its containers.

@@ -59,18 +59,26 @@ class Job:
         return Outcome("exited", code, took)
 
     async def run_for_the_engine(
-        self, command: str, settings: Settings, limit: int, *, as_root: bool = False
+        self, command: str, settings: Settings, limit: int, *, as_root: bool = False, ms_left: int | None = None
     ) -> tuple[int | None, str]:
         """Run an init command or a check, under the operator's limits. Gives its exit status and output."""
-        seconds = settings.command_timeout_seconds
+        seconds, setting = settings.command_timeout_seconds, "command_timeout_seconds"
+        if ms_left is not None and ms_left < seconds * 1000:
+            seconds, setting = ms_left // 1000 + 1, "circuit_breaker.step_timeout_seconds"
         outcome = await self.run(command, seconds, settings.max_command_output_mb * 2**20, as_root=as_root)
         ending = {
             "exited": "",
-            "timed_out": f"Killed after {seconds} s. Raise the setting command_timeout_seconds.",
+            "timed_out": f"Killed after {seconds} s. Raise {setting}.",
             "flooded": "Killed for printing too much. Raise the setting max_command_output_mb.",
             "lost": "It was cut off, and its outcome is unknown.",
         }[outcome.end]
         return outcome.exit_code, f"{self.output(limit).strip()}\n{ending}".strip()
+
+    async def call_off(self) -> None:
+        """Kill the command, or keep it from ever starting."""
+        if self._status("pid") is None:
+            self._files.write(f"{self.name}.pid", b"")
+        await self._sandbox.kill(self.name)
 
     def output(self, limit: int) -> str:
         """What the command printed. Past `limit` bytes, its start, its end and where to find the rest."""

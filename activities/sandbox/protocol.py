@@ -70,5 +70,8 @@ class Sandbox(Protocol):
     async def hand_back_files(self) -> None:
         """Give the files that root made in the workspace to the user whom agents run as."""
 
+    async def suspend(self) -> None:
+        """End every process but keep what init made. The next command wakes the sandbox."""
+
     async def stop(self) -> None:
         """End every process and remove the sandbox. The workspace stays."""

@@ -6,7 +6,7 @@ from temporalio import activity
 
 from ...composition.resolver import within_reach
 from ...ontology import events as ev
-from ...ontology.content import as_blocks
+from ...ontology.content import as_blocks, text_of
 from ...ontology.messages import Assignment, Attempt, Verdict
 from ...ontology.plans import Plan
 from ...ontology.requested_files import named_files
@@ -126,6 +126,7 @@ class AttemptActivities:
 
         gives_work = step.kind != StepKind.PLANNING and {"delegate", "create_plan", "update_plan"} & set(agent.tools)
         sandbox = first(await log.at(run.at("sandbox")), ev.SandboxStarted)
+        earlier = first(await log.at(run.at("conversation")), ev.SystemMessage)
         graded = first(await log.at(run.at(f"outcome{step.iteration - 1}")), ev.Assessed)
         last = first(await log.at(run.at("finish", step.thread_of(attempt.number - 1))), ev.StepFinished)
         return Briefing(
@@ -138,6 +139,7 @@ class AttemptActivities:
             plan=plan and in_words(plan, agent.context_window),
             colleagues=[self._introduction(run, other) for other in within_reach(run.team, agent.id) if gives_work],
             handovers=[await self._handover(run, thread) for thread in step.follows],
+            conversation=earlier and text_of(earlier.content),
             project_notes=_project_notes(run),
             offline=bool(sandbox and not sandbox.network),
             objections=graded and graded.objections,

@@ -7,6 +7,7 @@ from ...composition.schema import TeamNode
 from ...ontology import events as ev
 from ...ontology.runs import StepKind
 from ..models.narration import clipped
+from ..tools.catalog import TOOLS
 from .owing import Debt
 
 _MOST_FILES_NAMED = 30
@@ -41,6 +42,7 @@ class Briefing:
     plan: str | None
     colleagues: Sequence[str]
     handovers: Sequence[Handover]
+    conversation: str | None
     project_notes: str | None
     offline: bool
     objections: str | None  # The grader's, to the last iteration.
@@ -57,6 +59,8 @@ class Briefing:
             yield f"That is your part of this larger request, and others do the rest: {whole}"
         else:
             yield f"The team was asked: {request}" if self.handovers else request
+        if self.conversation:
+            yield f"Earlier in this project:\n{clipped(self.conversation, agent.context_window // 2)}"
         if self.project_notes:
             yield f"The project's notes say:\n{clipped(self.project_notes, agent.context_window // 2)}"
         yield from map(self._report, self.handovers)
@@ -71,6 +75,9 @@ class Briefing:
             yield "Look your sources up and write down their addresses. Cite only what a search or fetch returned."
         elif self.node and self.node.cites_team_sources:
             yield "Cite only addresses that your team found, exactly as they wrote them."
+        if agent.requestable:
+            calls = (f"{name}({', '.join(TOOLS[name].arguments.model_fields)})" for name in agent.requestable)
+            yield f"If you cannot do without one, you may also ask for these tools by calling them: {', '.join(calls)}."
         if self.offline and "run_command" in agent.tools:
             yield "Commands have no network."
         if self.objections:

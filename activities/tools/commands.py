@@ -15,7 +15,7 @@ class RunCommand(Arguments):
     timeout_seconds: int | None = Field(default=None, ge=1, le=LONGEST_COMMAND_SECONDS)
 
 
-@tool(RunCommand, group="shell")
+@tool(RunCommand, group="shell", security="Elevated")
 async def run_command(context: Context, arguments: RunCommand) -> Result:
     """Run a shell command in the workspace and get its output and exit status.
 

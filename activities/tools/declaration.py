@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from ...ontology.content import one_line
 
 if TYPE_CHECKING:
-    from ...ontology.events import Event
+    from ...ontology.events import Event, SecurityLevel
     from ...ontology.messages import Dispatch
     from ...store.transcript import Transcript
     from ..services import PinnedRun, Services
@@ -45,7 +45,7 @@ class Context:
 class FileChange:
     path: str
     content: bytes
-    previous_digest: str | None
+    previous: bytes | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Tool:
     handler: Callable[[Context, Any], Awaitable[Result]]
     group: str | None  # A tool without a group is never hidden by `mcp_servers`.
     effect: Effect
+    security: SecurityLevel  # An operator or a team can raise it to Restricted.
     quick: bool  # Done within moments, so it can be a local activity.
     ends_thread: bool
 
@@ -100,6 +101,7 @@ def tool(
     *,
     group: str | None,
     effect: Effect = Effect.UNREPEATABLE,
+    security: SecurityLevel = "Standard",
     quick: bool = False,
     ends_thread: bool = False,
 ) -> Callable[[Callable[[Context, A], Awaitable[Result]]], Tool]:
@@ -107,7 +109,7 @@ def tool(
 
     def declare(handler: Callable[[Context, A], Awaitable[Result]]) -> Tool:
         description = " ".join((inspect.getdoc(handler) or "").split())
-        return Tool(handler.__name__, description, arguments, handler, group, effect, quick, ends_thread)
+        return Tool(handler.__name__, description, arguments, handler, group, effect, security, quick, ends_thread)
 
     return declare
 
@@ -117,7 +119,7 @@ def label(name: str, arguments: dict[str, Any]) -> str:
     subject = next(
         (
             arguments[key]
-            for key in ("command", "pattern", "query", "url", "path", "agent_id", "goal")
+            for key in ("command", "pattern", "query", "url", "path", "agent_id", "goal", "question")
             if key in arguments
         ),
         "",

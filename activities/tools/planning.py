@@ -12,7 +12,6 @@ from ...ontology.plans import MAX_PLAN_STEPS, PRIORITIES, Plan, PlanStep, Priori
 from ..steps.plans import declared_plan, in_words
 from ..workspace.folder import Refused
 from .declaration import Arguments, Context, Effect, Result, tool
-from .teamwork import agent_meant
 
 
 def _priority(written: Any) -> Any:
@@ -61,7 +60,7 @@ def _numbered(context: Context, steps: list[NewStep], start: int) -> list[PlanSt
         PlanStep(
             step_number=number,
             description=step.description,
-            assigned_agent_id=agent_meant(context, step.agent_id),
+            assigned_agent_id=context.run.agent_meant(step.agent_id),
             depends_on=sorted(set(step.depends_on or ())),
             required_tools=step.required_tools or [],
             required_outputs=step.required_outputs,
@@ -114,7 +113,7 @@ async def update_plan(context: Context, arguments: UpdatePlan) -> Result:
             raise Refused(f"Step {change.step} is not a pending or failed step, so nothing was changed.")
         fields = {
             "description": change.description,
-            "assigned_agent_id": change.agent_id and agent_meant(context, change.agent_id),
+            "assigned_agent_id": change.agent_id and context.run.agent_meant(change.agent_id),
             "depends_on": change.depends_on,
             "dropped": change.drop,
         }

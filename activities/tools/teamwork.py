@@ -32,14 +32,6 @@ class SpawnSubagents(Arguments):
     tasks: list[Task] = Field(min_length=1, max_length=MAX_SUBAGENTS)
 
 
-def agent_meant(context: Context, written: str) -> str:
-    """The id that a model meant, forgiving case, spaces and the use of a name. Unknown ones come back as written."""
-    wanted, nodes = written.strip().lstrip("@").casefold(), context.run.team.nodes
-    by_id = (node.id for node in nodes if node.id == written or node.id.casefold() == wanted)
-    by_name = [node.id for node in nodes if node.name.casefold() == wanted]
-    return min(by_id, key=lambda found: found != written, default=by_name[0] if len(by_name) == 1 else written)
-
-
 def _dispatch(context: Context, kind: StepKind, tasks: int, agents: list[str]) -> Result:
     if context.transcript.start.depth >= MAX_DEPTH:
         raise Refused(f"Work can be handed down only {MAX_DEPTH} levels. Do this yourself.")
@@ -63,7 +55,7 @@ async def delegate(context: Context, arguments: Delegate) -> Result:
     if context.children is not None:
         [(done, report)] = await _reports(context, context.children)
         return Result(report or "Done.", is_error=not done)
-    me, target = context.transcript.agent.id, agent_meant(context, arguments.agent_id)
+    me, target = context.transcript.agent.id, context.run.agent_meant(arguments.agent_id)
     if target not in (reachable := within_reach(context.run.team, me)):
         problem = "You cannot delegate to yourself" if target == me else f"You cannot delegate to {target!r}"
         raise Refused(f"{problem}. The valid ids are: {', '.join(reachable) or 'none'}.")

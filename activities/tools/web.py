@@ -35,7 +35,7 @@ def _require_network(context: Context) -> None:
         raise Refused(f"This team's network_policy is {context.run.team.network_policy}.")
 
 
-@tool(WebSearch, group="research", effect=Effect.READ_ONLY)
+@tool(WebSearch, group="research", security="Elevated", effect=Effect.READ_ONLY)
 async def web_search(context: Context, arguments: WebSearch) -> Result:
     """Search the web, and get titles, addresses and snippets."""
     _require_network(context)
@@ -45,7 +45,7 @@ async def web_search(context: Context, arguments: WebSearch) -> Result:
     return Result(text or "[No results.]", sources=[hit.url for hit in hits])
 
 
-@tool(WebFetch, group="research", effect=Effect.READ_ONLY)
+@tool(WebFetch, group="research", security="Elevated", effect=Effect.READ_ONLY)
 async def web_fetch(context: Context, arguments: WebFetch) -> Result:
     """Read a web page or a PDF as text."""
     _require_network(context)
@@ -56,7 +56,7 @@ async def web_fetch(context: Context, arguments: WebFetch) -> Result:
     return Result((shown or "[No text.]") + more, sources=[arguments.url.strip(), document.url, *addresses_in(shown)])
 
 
-@tool(DownloadPdf, group="research", effect=Effect.FILE_CHANGE)
+@tool(DownloadPdf, group="research", security="Elevated", effect=Effect.FILE_CHANGE)
 async def download_pdf(context: Context, arguments: DownloadPdf) -> Result:
     """Save a PDF from the web into the workspace. To read one, use web_fetch."""
     _require_network(context)

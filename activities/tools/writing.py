@@ -11,8 +11,6 @@ from ..workspace.folder import Refused, in_git
 from .declaration import Arguments, Context, Effect, FileChange, Result, tool
 from .replacing import replace_once
 
-SYNTAX_WARNING = "Warning: it is not valid"
-
 
 class WriteFile(Arguments):
     path: str
@@ -44,7 +42,7 @@ def _current(context: Context, written: str) -> tuple[str, bytes | None]:
 
 
 def _syntax_note(path: str, content: str) -> str:
-    return f" {SYNTAX_WARNING}: {error}." if (error := syntax_error(path, content)) else ""
+    return f" Warning: it is not valid: {error}." if (error := syntax_error(path, content)) else ""
 
 
 async def replacing_whole(context: Context, written: str, content: bytes) -> FileChange:
@@ -58,7 +56,7 @@ async def replacing_whole(context: Context, written: str, content: bytes) -> Fil
             sibling = last.thread_id != transcript.thread and transcript.start.kind == StepKind.SUBAGENT
             if author != transcript.agent.id or meanwhile or sibling:
                 raise Refused(f"{author} changed {path}, and you have not read it since. Read it first.")
-    return FileChange(path, content, previous)
+    return FileChange(path, content, old)
 
 
 @tool(WriteFile, group="workspace", effect=Effect.FILE_CHANGE, quick=True)
@@ -79,7 +77,7 @@ async def edit_file(context: Context, arguments: EditFile) -> Result:
             raise Refused(f"{path} does not exist. Create it with write_file.")
         # Bytes that are not UTF-8 pass through unchanged.
         text, diff = replace_once(old.decode(errors="surrogateescape"), arguments.old_text, arguments.new_text)
-        change = FileChange(path, text.encode(errors="surrogateescape"), hashlib.sha256(old).hexdigest())
+        change = FileChange(path, text.encode(errors="surrogateescape"), old)
         return Result(f"Edited {path}.{_syntax_note(path, text)} {diff}", change=change)
 
     return await asyncio.to_thread(edit)

@@ -14,7 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...ontology.errors import LongshiftError
-from ...ontology.files import MOUNT, Entry, Manifest
+from ...ontology.files import MOUNT, Entry, Manifest, essence_of
 from ...settings import Settings
 from ...store.blobs import Blobs
 from ...store.database import Store
@@ -23,7 +23,7 @@ from .folder import Folder, in_git, is_draft, sibling
 
 # A file changed this recently could change again without its timestamps moving.
 _CLOCK_GRAIN_NS = 2 * 10**9
-_LONGEST_BLANK_FILE = 1 << 16
+_LARGEST_SIFTED = 1 << 16
 GIT = Entry("unreadable", ".git")  # Its place is recorded, so that sandboxes can protect it; its content is not.
 
 
@@ -40,11 +40,14 @@ class Snapshots:
         self._settings = settings
 
     @asynccontextmanager
-    async def taken(self, project: Project) -> AsyncIterator[tuple[str, Manifest]]:
-        """Record the workspace. Log the snapshot inside this block, or a sweep may remove it."""
-        async with self._holding(exclusive=False):
+    async def taken(self, project: Project, *, tidy: bool = False) -> AsyncIterator[tuple[str, Manifest]]:
+        """Record the workspace. Log the snapshot inside this block, or a sweep may remove it.
+
+        With `tidy`, drafts that a dead worker left behind are removed.
+        """
+        async with self.holding(exclusive=False):
             latest = await self._store.runs.latest_snapshot(project)
-            yield await asyncio.to_thread(self._record, folder_of(project), latest)
+            yield await asyncio.to_thread(self._record, folder_of(project), latest, tidy)
 
     async def manifest(self, snapshot: str) -> Manifest:
         return await asyncio.to_thread(_manifest, self._blobs, snapshot)
@@ -65,15 +68,19 @@ class Snapshots:
 
     async def sweep(self) -> None:
         """Delete the blobs that no run refers to."""
-        async with self._holding(exclusive=True):
-            keep = await self._store.log.snapshots()
-            for snapshot in list(keep):
+        async with self.holding(exclusive=True):
+            snapshots, keep = await self._store.log.blobs_in_use()
+            for snapshot in snapshots:
                 if self._blobs.path(snapshot).exists():  # Otherwise it is another host's.
-                    keep.update(entry.content for entry in (await self.manifest(snapshot)).values())
+                    base, listed = await asyncio.to_thread(_stored, self._blobs, snapshot)
+                    keep |= {snapshot, base or snapshot, *(entry.content for entry in listed.values() if entry)}
+                    if base and base not in snapshots:
+                        keep.update(entry.content for entry in (await self.manifest(base)).values())
             await asyncio.to_thread(self._blobs.sweep, keep)
 
     @asynccontextmanager
-    async def _holding(self, *, exclusive: bool) -> AsyncIterator[None]:
+    async def holding(self, *, exclusive: bool) -> AsyncIterator[None]:
+        """Keeps a sweep away from blobs that are stored but not yet logged."""
         with ExitStack() as stack:
             while True:
                 with suppress(BlockingIOError):
@@ -82,19 +89,24 @@ class Snapshots:
                 await asyncio.sleep(0.05)
             yield
 
-    def _record(self, folder: Folder, latest: str | None) -> tuple[str, Manifest]:
+    def _record(self, folder: Folder, latest: str | None, tidy: bool) -> tuple[str, Manifest]:
         known = _manifest(self._blobs, latest) if latest and self._blobs.path(latest).exists() else {}
-        entries, to_read = self._scan(folder, known)
+        entries, to_read = self._scan(folder, known, tidy)
         with ThreadPoolExecutor(8) as pool:
             read = dict(zip(to_read, pool.map(lambda path: self._store_file(folder, path), to_read), strict=True))
         entries |= {path: entry for path, entry in read.items() if entry}
         if latest and entries == known and self._blobs.path(latest).exists():
             return latest, known
-        snapshot = self._blobs.put(io.BytesIO(zlib.compress(json.dumps(entries).encode(), 1)))
+        # Only what differs from the last whole listing is stored, until that is no longer a saving.
+        base = (_stored(self._blobs, latest)[0] or latest) if latest and known else None
+        whole = _manifest(self._blobs, base) if base else {}
+        changes = {p: e for p, e in entries.items() if whole.get(p) != e} | dict.fromkeys(whole.keys() - entries.keys())
+        stored = [base, changes] if len(changes) < len(entries) // 4 else [None, entries]
+        snapshot = self._blobs.put(io.BytesIO(zlib.compress(json.dumps(stored).encode(), 1)))
         self._blobs.sync({snapshot, *(e.content for e in read.values() if e and e.kind == "file")})
         return snapshot, entries
 
-    def _scan(self, folder: Folder, known: Manifest) -> tuple[dict[str, Entry], list[str]]:
+    def _scan(self, folder: Folder, known: Manifest, tidy: bool) -> tuple[dict[str, Entry], list[str]]:
         """The entries that need no reading, and the paths of the files that do."""
         entries: dict[str, Entry] = {}
         to_read: list[str] = []
@@ -111,7 +123,10 @@ class Snapshots:
             elif stat.S_ISLNK(status.st_mode):
                 with suppress(OSError), folder.beside(path) as (directory, name):
                     entries[path] = Entry("link", os.readlink(name, dir_fd=directory))
-            elif stat.S_ISREG(status.st_mode) and not is_draft(path):
+            elif is_draft(path):
+                if tidy:
+                    folder.remove(path)
+            elif stat.S_ISREG(status.st_mode):
                 size += status.st_size
                 if (entry := known.get(path)) and entry.stamp == _stamp(status):
                     entries[path] = entry
@@ -133,10 +148,17 @@ class Snapshots:
         with file:
             status = os.fstat(file.fileno())
             settled = time.time_ns() - status.st_ctime_ns > _CLOCK_GRAIN_NS
-            blank = status.st_size <= _LONGEST_BLANK_FILE and not file.read().strip(b" \t\r\n\xef\xbb\xbf")
+            essence = essence_of(file.read()) if status.st_size <= _LARGEST_SIFTED else None
             file.seek(0)
             digest = self._blobs.put(file)
-        return Entry("file", digest, stat.S_IMODE(status.st_mode), status.st_size, blank, _stamp(status) * settled)
+        return Entry(
+            "file",
+            digest,
+            stat.S_IMODE(status.st_mode),
+            status.st_size,
+            digest[:16] if essence is None else essence,
+            _stamp(status) * settled,
+        )
 
     def _restore(self, folder: Folder, wanted: Manifest, now: Manifest) -> None:
         differing = differing_paths(wanted, now)
@@ -189,9 +211,16 @@ def _stamp(status: os.stat_result) -> str:
 
 
 @lru_cache(maxsize=8)
+def _stored(blobs: Blobs, snapshot: str) -> tuple[str | None, dict[str, Entry | None]]:
+    """The snapshot that this one builds on, if any, and its own entries. None marks a path that is gone."""
+    base, listed = json.loads(zlib.decompress(blobs.path(snapshot).read_bytes()))
+    return base, {path: Entry(*fields) if fields else None for path, fields in listed.items()}
+
+
+@lru_cache(maxsize=8)
 def _manifest(blobs: Blobs, snapshot: str) -> Manifest:
-    listed = json.loads(zlib.decompress(blobs.path(snapshot).read_bytes()))
-    return {path: Entry(*fields) for path, fields in listed.items()}
+    base, listed = _stored(blobs, snapshot)
+    return {path: entry for path, entry in ({**_manifest(blobs, base), **listed} if base else listed).items() if entry}
 
 
 def _too_big(folder: Folder, limit: str, setting: str) -> LongshiftError:

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from . import runs, stack, templates
+from . import operating, reading, records, stack, starting, templates
 
 app = App(
     name="longshift",
@@ -14,9 +14,10 @@ app = App(
     help_format="plaintext",
     result_action="return_value",
 )
-for title, commands in (("Runs", runs.COMMANDS), ("The stack", stack.COMMANDS)):
+_GROUPS = {"Start": starting, "Follow": reading, "Operate": operating, "Afterwards": records, "The stack": stack}
+for title, module in _GROUPS.items():
     group = Group.create_ordered(title)
-    for order, command in enumerate(commands):
+    for order, command in enumerate(module.COMMANDS):
         app.command(command, group=group, sort_key=order)
 templates.app.group = Group.create_ordered("Templates")
 app.command(templates.app)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from rich.live import Live
 
 from ...store.database import OUTAGES
-from ..client import Longshift, RunHandle
+from ..client import Longshift
+from ..handle import RunHandle
 from .narrator import Narrator
 from .output import line, progress
 

@@ -12,10 +12,11 @@ from ...ontology.runs import RunStatus, StepKind, StepStatus, Usage
 from ...store.live import Fragment
 from .output import line, progress
 from .plan_tree import plan_tree
-from .summary import tokens
+from .summary import how_to_answer, lineage_in_words, tokens
 
 Parts = list[str | tuple[str, str]]
 
+_MOST_ROWS_AT_THE_END = 40
 _SHOWN_AT_ONCE = ("run_command", "delegate", "spawn_subagents")  # These may take long.
 _REVIEWERS = {
     "step.verified": "verifier",
@@ -56,6 +57,8 @@ class Narrator:
         if isinstance(event, ev.PlanWritten):
             self._plan, self._plan_status = event.plan, self._plan_status if event.type == "plan.updated" else {}
             return plan_tree(event.plan, self._plan_status, progress.width)
+        if isinstance(event, ev.RunEnded) and self._plan:
+            return plan_tree(self._plan, self._plan_status, progress.width, _MOST_ROWS_AT_THE_END)
         started = self._threads.get(thread)
         if not (parts := self._parts(thread, event)):
             return None
@@ -87,6 +90,8 @@ class Narrator:
                 if thread in self._plan_steps:
                     self._plan_status[self._plan_steps.pop(thread)] = event.status.lower()
                 return self._verdict(self._threads.pop(thread), event)
+            case ev.QuestionAsked() | ev.QuestionAnswered():
+                self._doing = "waiting for you" if isinstance(event, ev.QuestionAsked) else "going on"
             case ev.RunIdle() | ev.RunRunning() if self._paused != (event.status == RunStatus.PAUSED):
                 self._paused = not self._paused
                 return [(f"Paused: `longshift resume {self._run_id}`" if self._paused else "Resumed", "yellow")]
@@ -131,6 +136,22 @@ def _remark(event: ev.Event) -> Parts | None:
             return [(f"Sandbox: {event.description}", "dim")]
         case ev.InitCommandRan():
             return [(f"Init: {one_line(event.command)}", "dim" if event.exit_code == 0 else "red")]
+        case ev.SteerQueued():
+            return [(f"Steer for {event.agent_id or 'all'}: {one_line(event.text, 200)}", "magenta")]
+        case ev.SteerDelivered():
+            return [(f"steered: {one_line(event.text)}", "magenta")]
+        case ev.Interrupted():
+            return [("interrupted", "magenta")]
+        case ev.SignalRejected():
+            return [(f"The signal {event.signal} was rejected: {event.reason}", "red")]
+        case ev.QuestionAsked():
+            return [(f"? {one_line(event.text, 600)}\n", "yellow"), f"  {how_to_answer(event.question_id, event.kind)}"]
+        case ev.QuestionAnswered():
+            return [(f"{event.by} answered {event.question_id}: {one_line(event.text, 200)}", "magenta")]
+        case ev.FollowedUp():
+            return [(f"A follow-up is queued as {event.new_run_id}", "magenta")]
+        case ev.Descended():
+            return [(lineage_in_words(event.lineage), "dim")]
         case ev.Notice():
             return [(event.text, "yellow")]
     return None

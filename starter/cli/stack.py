@@ -1,6 +1,6 @@
 """Commands about the local stack."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -115,4 +115,14 @@ def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
     uvloop.run(work(stack))
 
 
-COMMANDS = (up, down, status, doctor, worker)
+def service(action: Literal["install", "uninstall"], /, *, json: Json = False) -> None:
+    """Have the stack start when you log in, or no longer."""
+    from ..stack import login_service
+    from .output import print_json
+
+    file = (login_service.install if action == "install" else login_service.uninstall)(_stack().settings)
+    done = f"Wrote {file}. It reads its settings from config.toml." if action == "install" else "Removed."
+    print_json({"file": file}) if json else print(done)
+
+
+COMMANDS = (up, down, status, doctor, worker, service)

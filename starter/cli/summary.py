@@ -1,8 +1,9 @@
 """A run in a few lines."""
 
 from ...ontology.content import one_line
+from ...ontology.operators import YES_OR_NO, Question, QuestionKind
 from ...ontology.plans import Plan
-from ...ontology.runs import FileChange, RunStatus, StepStatus, Usage
+from ...ontology.runs import FileChange, Lineage, RunStatus, StepStatus, Usage
 from ...ontology.views import Run
 from .output import line, out, print_table
 from .plan_tree import plan_tree
@@ -25,7 +26,8 @@ def status_of(run: Run) -> tuple[str, str]:
 def tokens(usage: Usage) -> str:
     about = "about " * bool(usage.estimated_requests)
     cost = f", ${usage.cost_usd:.4f}" * bool(usage.cost_usd)
-    return f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
+    lost = f", up to {usage.lost_requests} requests lost" * bool(usage.lost_requests)
+    return f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}{lost}"
 
 
 def _duration(seconds: float) -> str:
@@ -54,10 +56,32 @@ def print_outcome(run: Run, temporal_url: str | None) -> None:
         out.print(line(("Temporal   ", "dim"), temporal_url))
 
 
+def lineage_in_words(lineage: Lineage) -> str:
+    if lineage.relation == "follow_up":
+        return f"A follow-up to {lineage.run}."
+    in_flight = f" In flight then, and perhaps half done in its files: {', '.join(lineage.in_flight)}."
+    return f"Forked from {lineage.run} after step {lineage.after_step}." + in_flight * bool(lineage.in_flight)
+
+
+def how_to_answer(question_id: str, kind: QuestionKind) -> str:
+    if kind in YES_OR_NO:
+        return f"longshift approve {question_id}, or longshift deny {question_id}"
+    return f"longshift answer {question_id} TEXT"
+
+
+def print_question(question: Question) -> None:
+    deadline = f", until {question.deadline.astimezone():%b %d %H:%M}" if question.deadline else ""
+    out.print(line((question.id, "bold"), (f"  {question.kind} from {question.run_id}{deadline}", "dim")))
+    out.print(line(question.text.strip()))
+    out.print(line((f"  {how_to_answer(question.id, question.kind)}\n", "cyan")))
+
+
 def print_steps(run: Run) -> None:
     out.print(line((run.id, "bold"), f"  {run.title}"))
     facts = {"template": run.template, "project": run.project, "sandbox": run.sandbox, "started by": run.source_agent}
     out.print(line((", ".join(f"{name} {value}" for name, value in facts.items() if value), "dim")))
+    if run.lineage:
+        out.print(line((lineage_in_words(run.lineage), "dim")))
     rows = [
         [
             step.thread_id,

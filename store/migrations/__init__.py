@@ -19,6 +19,7 @@ def upgrade(connection: Connection, current: str | None) -> None:
     from alembic import command
     from alembic.config import Config
 
+    connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
     connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))

@@ -47,7 +47,7 @@ def upgrade() -> None:
         sa.Column("template_id", sa.String),
         sa.Column("template", sa.JSON),
         sa.Column("agents", sa.JSON),
-        sa.Column("outcome", sa.JSON),
+        sa.Column("options", sa.JSON),
         sa.Column("plan", sa.JSON),
         sa.Column("outcome_score", sa.Float),
         sa.Column("status", sa.String, nullable=False),

@@ -1,0 +1,1 @@
+"""Operators: their signals, the questions put to them, and the finishing pass."""

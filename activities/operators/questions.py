@@ -1,0 +1,147 @@
+"""Asking a person. A question is an event, and so is its answer, of which the first stands."""
+
+import asyncio
+import hashlib
+import os
+import signal
+from contextlib import suppress
+
+from temporalio import activity
+
+from ...composition.schema import QuestionPolicy
+from ...ontology import events as ev
+from ...ontology.content import one_line
+from ...ontology.messages import Announcement, Asked
+from ...ontology.operators import DENY, YES_OR_NO, Question, QuestionKind
+from ...ontology.runs import Usage
+from ...store.log import Position, first, only
+from ..services import PinnedRun, Services
+
+_ANNOUNCE_SECONDS = 30
+_LONGEST_VARIABLE = 20_000
+_NO_ANSWER = "The operator did not answer in time. Use your own judgement, and say what you assumed."
+
+
+class Unanswered(Exception):
+    """The activity cannot go on until a person answers. The workflow waits, then calls it again."""
+
+    def __init__(self, question: Asked) -> None:
+        self.question = question
+
+
+def answer_position(run_id: str, question_id: str) -> Position:
+    return Position(run_id, None, f"answer/{question_id}")
+
+
+async def answer_to(
+    services: Services,
+    run: PinnedRun,
+    at: Position,
+    kind: QuestionKind,
+    text: str,
+    *,
+    agent_id: str | None = None,
+    workflow_id: str | None = None,
+    deadline_seconds: int | None = None,
+    default: str | None = None,
+    spent: Usage | None = None,
+) -> ev.QuestionAnswered:
+    """The answer to the question at a position, which is asked if it has not been. Raises Unanswered."""
+    question_id = "q-" + hashlib.sha256(f"{run.execution}/{at.key}".encode()).hexdigest()[:10]
+    if answered := first(await services.log.at(answer_position(run.id, question_id)), ev.QuestionAnswered):
+        return answered
+    policy = run.team.questions or QuestionPolicy()
+    question = ev.QuestionAsked(
+        question_id=question_id,
+        kind=kind,
+        text=text,
+        agent_id=agent_id,
+        workflow_id=workflow_id or run.id,
+        remind_seconds=policy.remind_after_seconds or services.settings.remind_after_seconds,
+        deadline_seconds=policy.deadline_seconds or deadline_seconds,
+        default_answer=DENY if kind in YES_OR_NO else default or policy.default_answer,
+        spent=spent,
+    )
+    question = only(await services.log.append(at, question, after_end=kind == "finishing"), ev.QuestionAsked)
+    raise Unanswered(
+        Asked(
+            run=run.id,
+            id=question_id,
+            label=question.text[:15_000] if kind == "finishing" else one_line(question.text, 300),
+            remind_seconds=question.remind_seconds,
+            deadline_seconds=question.deadline_seconds,
+        )
+    )
+
+
+class QuestionActivities:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @activity.defn(name="IsAnswered")
+    async def is_answered(self, asked: Asked) -> bool:
+        return bool(await self._services.log.at(answer_position(asked.run, asked.id)))
+
+    @activity.defn(name="AnswerByDefault")
+    async def answer_by_default(self, asked: Asked) -> None:
+        if (question := await self._services.store.runs.question(asked.id)) and not question.closed_at:
+            answer = ev.QuestionAnswered(
+                question_id=asked.id, text=question.default_answer or _NO_ANSWER, by="deadline"
+            )
+            await self._services.log.append(answer_position(asked.run, asked.id), answer, after_end=True)
+
+    @activity.defn(name="Announce")
+    async def announce(self, announcement: Announcement) -> None:
+        """Logged first, so that a crash can lose an announcement but never repeat one."""
+        services, asked = self._services, announcement.question
+        question, command = await services.store.runs.question(asked.id), services.settings.announce_command
+        if question is None or question.closed_at:
+            return
+        at = Position(asked.run, None, f"announce/{asked.id}/{announcement.reminder}")
+        mine = ev.QuestionAnnounced(question_id=asked.id, reminder=announcement.reminder)
+        is_first = (await services.log.append(at, mine, after_end=True))[0] is mine
+        if is_first and command and (failure := await _run(command, question, announcement.reminder)):
+            notice = ev.Notice(text=f"The announce_command {failure}")
+            await services.log.append(at._replace(name=f"{at.name}/failed"), notice, after_end=True)
+
+    @activity.defn(name="ReleaseSandbox")
+    async def release_sandbox(self, run_id: str) -> bool:
+        """False while some other thread of the run is still at work."""
+        services, run = self._services, await self._services.run(run_id)
+        if not await services.log.at(run.at("sandbox")):
+            return True
+        if is_idle := await services.store.runs.is_only_waiting(run_id):
+            await (await services.sandbox(run)).suspend()
+        return is_idle
+
+
+async def _run(command: str, question: Question, reminder: int) -> str | None:
+    """The question reaches the command as data, never as part of its text."""
+    told = {
+        "QUESTION_ID": question.id,
+        "QUESTION_KIND": question.kind,
+        "QUESTION_TEXT": question.text[:_LONGEST_VARIABLE],
+        "RUN_ID": question.run_id,
+        "REMINDER": str(reminder),
+    }
+    process = await asyncio.create_subprocess_shell(
+        command,
+        env=os.environ | {f"LONGSHIFT_{name}": value for name, value in told.items()},
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.DEVNULL,
+        stderr=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        _, said = await asyncio.wait_for(
+            process.communicate(f"{question.model_dump_json()}\n".encode()), _ANNOUNCE_SECONDS
+        )
+    except TimeoutError:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        return f"took over {_ANNOUNCE_SECONDS} s."
+    return (
+        f"exited with {process.returncode}: {one_line(said.decode(errors='replace'), 300)}"
+        if process.returncode
+        else None
+    )
