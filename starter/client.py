@@ -159,12 +159,12 @@ class Longshift:
             raise BadInput(f"Question {question_id} {was}")
         return question
 
-    async def finish(self, project: str) -> Finishing:
-        """Open a project's finishing pass, unless it has one that has not failed, and say how that stands."""
+    async def finish(self, project: str, *, again: bool = False) -> Finishing:
+        """Open a project's finishing pass, unless it has one, and say how that stands. `again` reopens a failed one."""
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         store, slot = await self.store(), own_slot(self.settings)
-        if (gate := await store.finishing.get(project)) and gate.status != FinishingStatus.FAILED:
+        if (gate := await store.finishing.get(project)) and not (again and gate.status == FinishingStatus.FAILED):
             return gate
         temporal = await self.temporal()
         await store.finishing.open(project, sealed_slot=slot and store.sealer.seal(slot), sandbox=self.settings.sandbox)

@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from support.chaos import FAULTS, TEAMS, Chaos
 from support.homes import Home, eventually, node, team, until
 from support.model_server import call, in_turn, shell, write
 
@@ -29,6 +30,7 @@ def test_a_killed_worker_repeats_no_recorded_model_call(own_home, model, templat
     ended = own_home.json("wait", run["id"])
     never.set()
     assert [request.turn for request in model.requests] == [0, 1, 2, 2, 3] and ended["usage"]["requests"] == 4
+    assert ended["usage"]["lostRequests"] == 1
     assert (workspace / "a.txt").read_text() == "more end"
     assert model.requests[-1].headers["Authorization"] == "Bearer test-key-1"
 
@@ -45,8 +47,8 @@ def test_a_command_outlives_its_worker_and_runs_once(own_home, model, template_f
     assert (workspace / "n.txt").read_text() == "s\n" and model.requests[-1].results == ["finished\nExit status 9."]
 
 
-@pytest.mark.parametrize("part", ["worker", "temporal", "postgres", "down"])
-def test_a_busy_run_survives(own_home, model, template_file, workspace, part):
+@pytest.mark.parametrize("part", ["postgres", "down"])
+def test_a_busy_run_and_its_watcher_survive(own_home, model, template_file, workspace, part):
     def step(request):
         if request.turn % 2:
             return call("edit_file", path="log", old_text="end", new_text=f"{request.turn} end")
@@ -79,3 +81,8 @@ def test_a_port_that_was_taken_meanwhile_is_replaced(own_home, model, template_f
         own_home.cli("run", template_file(team()), "Go.")
 
     assert own_home.json("status")["temporalAddress"] != before["temporalAddress"]
+
+
+async def test_a_short_chaos_run(own_home, model):
+    report = await Chaos(own_home, model, seed=7).run(faults=10)
+    assert not report.problems and set(report.faults) == set(FAULTS) and set(report.runs) == set(TEAMS)

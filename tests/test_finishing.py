@@ -67,7 +67,7 @@ def test_the_gate_does_not_advance_without_a_brief_and_can_be_opened_again(built
 
     script(model)
     model.always("finisher", None)
-    assert home.json("finish", project)["status"] == "AwaitingAnswer"
+    assert home.json("finish", project, "--again")["status"] == "AwaitingAnswer"
     assert "cancelled" in home.json("finish", project, "--cancel")["note"] and not home.json("questions")
 
 
@@ -98,10 +98,10 @@ def test_a_pass_waits_across_a_restart_and_is_answered_from_the_temporal_ui(own_
             lambda: page.wait_for_timeout(200) or any("Should the title be" in frame.content() for frame in page.frames)
         )
         page.get_by_role("button", name="More Actions").click()
-        page.get_by_text("Send a Signal").click()
+        page.get_by_role("menuitem", name="Send a Signal").click()
         dialog = page.get_by_role("dialog")
-        dialog.get_by_label("Signal name").click()
-        dialog.get_by_role("option", name="answer").click()
+        dialog.locator("button#signal-select, [aria-controls=signal-select-select]").first.click()
+        dialog.get_by_text("answer", exact=True).click()
         dialog.locator(".cm-content").fill('"Yes, make it green."')
         page.wait_for_timeout(500)
         dialog.get_by_role("button", name="Submit").click()

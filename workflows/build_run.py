@@ -10,7 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
 from .calling import call, call_quickly, cause_of, despite_cancellation, history_is_long, start_apart, stop_if_cancelled
-from .inbox import Inbox
+from .inbox import Inbox, inbox_signal
 from .oversight import Oversight
 from .session import Session
 from .topologies import TOPOLOGIES
@@ -39,8 +39,8 @@ class BuildRun:
         self._id = workflow.info().workflow_id
         carried = workflow.info().continued_run_id and isinstance(request, dict) and request.get(_CARRIED)
         self._state = RunState.model_validate(carried or {})
-        self._inbox = Inbox()
-        self._oversight = Oversight(self._id, self._state, self._inbox)
+        self.inbox = Inbox()
+        self._oversight = Oversight(self._id, self._state, self.inbox)
 
     @workflow.run
     async def run(self, request: Any = None) -> RunResult:
@@ -65,13 +65,19 @@ class BuildRun:
             stop_if_cancelled()
         return result
 
+    steer = inbox_signal("steer", 'Guide the agents: "text", or {"text": ..., "agent_id": ...}')
+    answer = inbox_signal("answer", 'Answer a question: "text", "approve", "deny", or {"id": ..., "text": ...}')
+    interrupt = inbox_signal("interrupt", "Cut the work under way short. With text it steers, without it pauses")
+    follow_up = inbox_signal("follow_up", 'Queue a new run in this project: "message"')
+    pause = inbox_signal("pause", "Start no further request or command")
+    resume = inbox_signal("resume", "Go on after a pause")
+
     @workflow.signal(dynamic=True)
-    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        """steer, interrupt, answer, follow_up, pause and resume. See `Inbox.put` for why they share a handler."""
+    def any_other(self, name: str, arguments: Sequence[RawValue]) -> None:
         if name == "thread_waiting":
             with suppress(ValueError, IndexError):
                 return self._oversight.note(Waiting.model_validate_json(arguments[0].payload.data))
-        return self._inbox.put(name, arguments)
+        return self.inbox.put(name, arguments)
 
     @workflow.query(name="status")
     def status(self) -> RunProgress:

@@ -10,7 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
 from .calling import call, call_quickly, cause_of, despite_cancellation, stop_if_cancelled
-from .inbox import Inbox
+from .inbox import Inbox, inbox_signal
 from .waiting import mind_question, stop_minding
 
 with workflow.unsafe.imports_passed_through():
@@ -22,7 +22,7 @@ with workflow.unsafe.imports_passed_through():
 @workflow.defn(name="FinishingPass")
 class FinishingPass:
     def __init__(self) -> None:
-        self._inbox = Inbox()
+        self.inbox = Inbox()
         self._signals = 0
         self._status = FinishingStatus.PHASE_1
 
@@ -45,14 +45,16 @@ class FinishingPass:
             step = step.model_copy(update={"note": "The pass was cancelled." if cancelled else cause_of(error)})
         ended = await despite_cancellation(call_quickly(FinishingActivities.close, step, "Close the gate", host=None))
         self._status = ended.status
-        while self._inbox:  # Those that came too late are logged as such.
+        while self.inbox:  # Those that came too late are logged as such.
             await self._take_signal(review.run)
         stop_if_cancelled()
         return ended
 
+    answer = inbox_signal("answer", 'Your answer to the brief: "text"')
+
     @workflow.signal(dynamic=True)
-    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        self._inbox.put(
+    def any_other(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self.inbox.put(
             name if name.strip().lower() == "answer" else f"{name} (a finishing pass takes only answer)", arguments
         )
 
@@ -68,8 +70,8 @@ class FinishingPass:
         minding = asyncio.create_task(mind_question(question))
         try:
             while not minding.done():
-                await workflow.wait_condition(lambda: bool(self._inbox) or minding.done())
-                if self._inbox and await self._take_signal(question.run):
+                await workflow.wait_condition(lambda: bool(self.inbox) or minding.done())
+                if self.inbox and await self._take_signal(question.run):
                     return
             await minding
         finally:
@@ -79,8 +81,8 @@ class FinishingPass:
     async def _take_signal(self, run: str) -> bool:
         self._signals, answered = self._signals + 1, False
         with suppress(FailureError):
-            answered = (await self._inbox.record_next(run, self._signals)).answered
-        self._inbox.skip()
+            answered = (await self.inbox.record_next(run, self._signals)).answered
+        self.inbox.skip()
         return answered
 
 

@@ -1,6 +1,8 @@
 """Signals wait here, and are acted on one at a time in the order that they came."""
 
 from collections.abc import Sequence
+from functools import wraps
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -12,6 +14,22 @@ with workflow.unsafe.imports_passed_through():
     from ..ontology.messages import Signal, SignalEffect
 
 
+def inbox_signal(name: str, description: str) -> Any:
+    """A handler that the Temporal UI lists by name, and that puts whatever it is sent into `self.inbox`.
+
+    The SDK drops a signal that it cannot parse, and fails the task on one with too many arguments. So the handler
+    declares one raw argument, which is never parsed, and takes any number.
+    """
+
+    def declared(self, payload: RawValue) -> None: ...  # noqa: ANN001 (annotated, it would count as an argument)
+
+    @wraps(declared)
+    def handler(self: Any, *arguments: Any) -> None:
+        self.inbox.put(name, arguments)
+
+    return workflow.signal(name=name, description=description)(handler)
+
+
 class Inbox:
     def __init__(self) -> None:
         self._waiting: list[tuple[str, str]] = []
@@ -19,9 +37,10 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def put(self, name: str, arguments: Sequence[RawValue]) -> None:
-        """Only a dynamic handler gets the raw bytes. With any other, the SDK drops a signal that it cannot parse."""
-        sent = " ".join(argument.payload.data.decode(errors="replace") for argument in arguments)
+    def put(self, name: str, arguments: Sequence[Any]) -> None:
+        sent = " ".join(
+            a.payload.data.decode(errors="replace") if isinstance(a, RawValue) else repr(a) for a in arguments
+        )
         self._waiting.append((name.strip().lower().replace("-", "_"), sent or "null"))
 
     @property

@@ -35,7 +35,6 @@ async def mind_question(question: Asked) -> None:
         await call_quickly(QuestionActivities.answer_by_default, question, "Answer by default", host=None)
     finally:
         reminding.cancel()
-        await asyncio.gather(reminding, return_exceptions=True)
 
 
 async def stop_minding(minding: asyncio.Task[None]) -> None:

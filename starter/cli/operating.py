@@ -99,13 +99,17 @@ async def deny(id: QuestionId, /, *, json: Json = False) -> None:
     await answer(id, "deny", json=json)
 
 
-async def finish(project: str, /, *, cancel: bool = False, detach: Detach = False, json: Json = False) -> int:
+async def finish(
+    project: str, /, *, cancel: bool = False, again: bool = False, detach: Detach = False, json: Json = False
+) -> int:
     """Open a project's finishing pass, or follow the one that it has, until it needs you or ends.
 
     Parameters
     ----------
     cancel
-        End the pass. It can then be opened again.
+        End the pass.
+    again
+        Open a pass that failed or was cancelled anew.
     """
     from urllib.parse import quote
 
@@ -123,7 +127,7 @@ async def finish(project: str, /, *, cancel: bool = False, detach: Detach = Fals
             asks = not cancel and any(question.workflow_id == workflow_id for question in await runs.questions())
             return gate if asks or gate.status in ("Done", "Failed") else None
 
-        gate = await (client.finishing if cancel else client.finish)(project)
+        gate = await (client.finishing(project) if cancel else client.finish(project, again=again))
         if cancel:
             await client.tell(workflow_id, lambda workflow: workflow.cancel())
         if not (detach or await at_rest()):

@@ -1,5 +1,6 @@
 """A real Docker engine for the tests: the machine's own if one answers, otherwise a private one."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -23,9 +24,10 @@ def _answers():
 def _base_system(cache):
     """No registry is needed: the image is a minimal Debian, made once."""
     archive = cache / "test-image.tar"
-    if not archive.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+    cache.mkdir(parents=True, exist_ok=True)
+    with archive.with_suffix(".lock").open("w") as lock, tempfile.TemporaryDirectory(dir=cache) as scratch:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not archive.exists():
             make = ["debootstrap", "--variant=minbase", "--include=python3", "bookworm", f"{scratch}/root"]
             subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
             pack = ["tar", "-C", f"{scratch}/root", "--exclude=./var/cache/apt", "-cf", f"{scratch}/tar", "."]

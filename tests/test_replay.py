@@ -1,0 +1,88 @@
+"""The committed histories replay, so open runs survive an upgrade.
+
+To add the histories of today's code: RECORD_HISTORIES=1 pytest tests/test_replay.py. Never delete those of a release.
+"""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import longshift
+from support.chaos import TEAMS, reply
+from support.homes import Home, eventually, node, team
+from support.model_server import after, by_turn, findings, in_turn, shell, write
+
+HISTORIES = Path(__file__).with_name("histories")
+
+
+def test_the_committed_histories_of_every_workflow_and_topology_replay(tmp_path):
+    results = Home(tmp_path).json("replay", HISTORIES)
+    assert {result["workflowType"] for result in results} == {"BuildRun", "AgentThread", "FinishingPass"}
+    assert {folder.name for folder in HISTORIES.iterdir()} >= set(TEAMS)
+
+
+def test_a_change_in_a_workflows_order_fails_the_replay(tmp_path):
+    source = Path(longshift.__file__).parent
+    copy = shutil.copytree(source, tmp_path / "longshift", ignore=shutil.ignore_patterns(".*", "tests", "build"))
+    file = copy / "workflows" / "build_run.py"
+    swap = {"take_workspace": "start_sandbox", "start_sandbox": "take_workspace"}
+    file.write_text(re.sub("|".join(swap), lambda match: swap[match[0]], file.read_text()))
+
+    done = Home(tmp_path / "home", PYTHONPATH=str(tmp_path)).cli("replay", HISTORIES / "single", status=1)
+
+    assert "✗ BuildRun" in done.stdout and "TakeWorkspace" in done.stdout
+
+
+@pytest.fixture
+def exported(home, tmp_path):
+    """Replays a workflow and its children from Temporal, then from the files that were exported."""
+
+    def exported(workflow_id, name):
+        folder = HISTORIES / name if os.environ.get("RECORD_HISTORIES") else tmp_path / name
+        count = len(home.json("replay", workflow_id, "--export", folder))
+        for file in folder.iterdir():
+            file.write_text(re.sub(r'"identity":"[^"]*"', '"identity":"worker"', file.read_text()))
+        assert count > 1 and len(home.json("replay", folder)) >= count
+
+    return exported
+
+
+@pytest.mark.parametrize("topology", TEAMS)
+async def test_a_fresh_history_replays(client, model, exported, topology):
+    model.always("*", reply)
+    handle = await client.start(TEAMS[topology], "Go.")
+    while not (await handle.get()).status.is_final:
+        for question in await client.questions():
+            await client.answer(question.id, "Word.")
+    await (await client.temporal()).get_workflow_handle(handle.id).result()
+    exported(handle.id, topology)
+
+
+async def test_a_history_with_every_kind_of_oversight_replays(client, model, exported, home):
+    model.always("worker", lambda r: by_turn(first_reply, write("a.md"), "Done."))
+    first_reply = in_turn(after(60, "Never."), shell("true"))
+    model.always("finishing", by_turn(write("finishing/brief.md"), "Briefed."))
+    model.always("finisher", by_turn(write("a.md", "Better."), "Applied."))
+    model.always("inspector", findings(True))
+    reviews = {"verification": {"criteria": ["Good."]}, "container_init_commands": ["true"]}
+    handle = await client.start(team(node(check="true"), **reviews), "Go.", outcome={"rubric": "Good."}, finish=True)
+    await eventually(lambda: model.requests)
+
+    await handle.interrupt()
+    await handle.steer("Faster.")
+    await handle.resume()
+    project = (await handle.wait()).project
+    home.cli("finish", project)
+    await client.answer(home.json("questions")[0]["id"], "Improve it.")
+    home.cli("finish", project)
+
+    exported(handle.id, "oversight")
+
+
+def test_a_file_that_is_no_history_is_refused(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"events": "none"}))
+    assert "not a workflow history" in Home(tmp_path).cli("replay", tmp_path / "a.json", status=2).stderr
