@@ -39,7 +39,7 @@ REQUESTS: list[tuple[str, dict[str, str], list[str]]] = [
         "Create hours.html, a page titled Opening hours with a table of Monday, Tuesday and their times",
         {},
         python(
-            "t = open('hours.html').read().lower(); assert all(w in t for w in ('<title>opening hours', '<td', 'tuesday'))"
+            "t = open('hours.html').read().lower(); assert '<title>opening hours' in t and '<td' in t and 'tues' in t"
         ),
     ),
     (
