@@ -82,7 +82,7 @@ class AdmissionActivities:
                 outcome = request.outcome or RunOptions.model_validate(source.options).outcome
                 taken |= {"fork": point, "message": request.message or text_of(asked.content), "outcome": outcome}
             else:
-                taken |= {"project": project.name}
+                taken |= {"project": project.name, "follow_up": source.id}
                 lineage = ev.Descended(lineage=Lineage(run=source.id, relation="follow_up"))
                 await store.log.append(Position(row.id, None, "lineage"), lineage)
             request = request.model_copy(update=taken)

@@ -86,6 +86,8 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
         if wanted and events:
             await log.append(run.at(head.position.removeprefix(f"{head.thread_id}/"), head.thread_id), *events)
     async with snapshots.taken(run.project) as (_, now):
+        if await log.at(run.at("workspace")):  # This try stalled, and the run has since begun on the files.
+            return cut.inheritance
         await snapshots.put_back(run.project, cut.snapshot, now)
     # What the fork made is counted from where its run began.
     start = only(await log.at(Position(point.run, None, "workspace")), ev.WorkspaceRecorded)

@@ -36,6 +36,10 @@ class PreparationActivities:
             await asyncio.sleep(0.25)
         if not run.project.managed and permitted(services.settings, run.project.local_path) != run.folder.root:
             raise LongshiftError(f"The workspace {run.folder.root} has become a link to another folder.")
+        if run.options.follow_up:
+            followed, own = [await services.store.runs.get(name) for name in (run.options.follow_up, run_id)]
+            if followed.status == RunStatus.CANCELLED and (followed.finished_at or own.created_at) > own.created_at:
+                raise LongshiftError(f"Run {followed.id} was cancelled while this follow-up waited for it.")
         if run.options.fork:
             return await fork(services, run, run.options.fork)
         if (run.options.project or run.options.follow_up) and not run.team.finishing_phase:

@@ -33,6 +33,8 @@ def problems_in(error: ValidationError) -> list[str]:
         message = item["msg"].removeprefix("Value error, ")
         if item["type"] == "extra_forbidden":
             message = "unknown key"
+        elif message == "String should match pattern '\\S'":
+            message = "is empty"
         elif item["type"] == "model_type":
             message = "Input should be an object"
         lines.append(f"{json_path(item['loc']) or '(top level)'}: {message}")

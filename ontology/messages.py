@@ -176,6 +176,7 @@ class Signal(Frozen):
     run: str
     key: str  # Unique to this signal, for those that bring no id of their own.
     name: str
+    accepted: list[str]
     payload: str  # As it was sent. An activity makes sense of it.
 
 

@@ -25,7 +25,7 @@ def meaning(kind: QuestionKind, text: str) -> str | None:
 class _Typed(Public):
     """What a person types into a signal box: a bare string stands for its text."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid")
 
     signal_id: Label | None = None  # Sending the same id again changes nothing.
 
@@ -45,6 +45,8 @@ class Interrupt(Steer):
 
 
 class Answer(_Typed):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     text: Words
     id: Label | None = None
     by: Label = "temporal"

@@ -1,11 +1,12 @@
 """What a run changed, read from the recorded versions of its files."""
 
+import io
 from difflib import unified_diff
 
-from ..activities.workspace.snapshots import Snapshots
+from ..activities.workspace.snapshots import Snapshots, differing_paths
 from ..ontology import events as ev
 from ..ontology.errors import BadInput
-from ..ontology.files import changed_paths, printable
+from ..ontology.files import Entry, printable
 from ..ontology.runs import StepKind
 from ..ontology.views import FileVersion
 from ..settings import Settings
@@ -23,12 +24,11 @@ def _text(blobs: Blobs, digest: str | None) -> list[str] | None:
     if not blobs.path(digest).exists() or blobs.path(digest).stat().st_size > _LARGEST_COMPARED:
         return None
     content = blobs.path(digest).read_bytes()
-    return None if b"\x00" in content else [line.decode(errors="replace") for line in content.splitlines(keepends=True)]
+    return None if b"\x00" in content else [line.decode(errors="replace") for line in io.BytesIO(content)]
 
 
-def file_diff(blobs: Blobs, path: str, old: str | None, new: str | None) -> str:
-    before, after = _text(blobs, old), _text(blobs, new)
-    names = f"a/{path}" if old else "/dev/null", f"b/{path}" if new else "/dev/null"
+def _hunks(path: str, before: list[str] | None, after: list[str] | None, *, existed: bool, exists: bool = True) -> str:
+    names = f"a/{path}" if existed else "/dev/null", f"b/{path}" if exists else "/dev/null"
     if before is None or after is None:
         return f"Binary files {names[0]} and {names[1]} differ\n"
     lines = unified_diff(before, after, *names)
@@ -56,13 +56,33 @@ async def diff(store: Store, settings: Settings, run_id: str, step: int | None) 
         raise BadInput(f"The files of run {run_id} are on another host. Run this command there.")
     before, after = [await snapshots.manifest(snapshot) for snapshot in recorded]
     return "".join(
-        file_diff(
-            store.blobs,
-            printable(path),
-            *(m[path].content if path in m and m[path].kind != "folder" else None for m in (before, after)),
-        )
-        for path in changed_paths(before, after)
+        _patch(store.blobs, path, before.get(path), after.get(path)) for path in differing_paths(before, after)
     )
+
+
+def _git_mode(entry: Entry | None) -> str | None:
+    if entry is None or entry.kind not in ("file", "link"):
+        return None
+    return "120000" if entry.kind == "link" else "100755" if entry.mode & 0o100 else "100644"
+
+
+def _patch(blobs: Blobs, path: str, old: Entry | None, new: Entry | None) -> str:
+    """In git's form, which can also say that a file is empty, executable or a link."""
+    was, now, path = _git_mode(old), _git_mode(new), printable(path)
+    if was and now and old and new and old.kind != new.kind:
+        return _patch(blobs, path, old, None) + _patch(blobs, path, None, new)
+    sides = [entry if mode else None for entry, mode in ((old, was), (new, now))]
+    texts = ([e.content] if e and e.kind == "link" else _text(blobs, e and e.content) for e in sides)
+    modes = (
+        f"new file mode {now}\n"
+        if not was
+        else f"deleted file mode {was}\n"
+        if not now
+        else f"old mode {was}\nnew mode {now}\n"
+    )
+    is_same = sides[0] and sides[1] and sides[0].content == sides[1].content
+    body = modes * (was != now) + ("" if is_same else _hunks(path, *texts, existed=bool(was), exists=bool(now)))
+    return body and f"diff --git a/{path} b/{path}\n{body}"
 
 
 async def versions(store: Store, run_id: str, path: str | None) -> list[FileVersion]:
@@ -72,7 +92,8 @@ async def versions(store: Store, run_id: str, path: str | None) -> list[FileVers
         written = only([item.event], ev.ArtifactWritten)
         counts[written.path] = counts.get(written.path, 0) + 1
         if path is None or written.path == path.removeprefix("./"):
-            changes = file_diff(store.blobs, written.path, written.previous_digest, written.digest)
+            texts = (_text(store.blobs, digest) for digest in (written.previous_digest, written.digest))
+            changes = _hunks(written.path, *texts, existed=bool(written.previous_digest))
             place = {"version": counts[written.path], "thread_id": item.thread_id, "written_at": item.processed_at}
             found.append(FileVersion.model_validate(dict(written) | place | {"diff": changes}))
     return found

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, LongshiftError
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
-from ..ontology.operators import YES_OR_NO, Finishing, FinishingStatus, Question, finishing_workflow_id, meaning
+from ..ontology.operators import YES_OR_NO, Finishing, Question, finishing_workflow_id, meaning
 from ..ontology.recordings import Recording
 from ..ontology.runs import Outcome, Overrides
 from ..ontology.views import Run
@@ -164,7 +164,7 @@ class Longshift:
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         store, slot = await self.store(), own_slot(self.settings)
-        if (gate := await store.finishing.get(project)) and not (again and gate.status == FinishingStatus.FAILED):
+        if (gate := await store.finishing.get(project)) and not again:
             return gate
         temporal = await self.temporal()
         await store.finishing.open(project, sealed_slot=slot and store.sealer.seal(slot), sandbox=self.settings.sandbox)

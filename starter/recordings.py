@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from ..ontology import events as ev
-from ..ontology.content import text_of
+from ..ontology.content import as_blocks, text_of
 from ..ontology.errors import BadInput, problems_in
 from ..ontology.recordings import Recording
 from ..ontology.runs import RunOptions, Usage
@@ -28,6 +28,8 @@ async def record(store: Store, run_id: str) -> Recording:
     models: dict[str, None] = {}
     async for batch in by_position(store.log.read(run_id)):
         events, position = [item.event for item in batch], batch[0].position
+        if batch[0].thread_id and first(events, ev.Interrupted):  # That request's position was used up.
+            replies[position] = [ev.SystemMessage(content=as_blocks("The operator interrupted."))]
         if not any(isinstance(event, _FROM_A_MODEL) for event in events):
             continue
         if (request := re.fullmatch(r"(.*/r)(\d+)", position)) and first(events, ev.ContextCompacted):

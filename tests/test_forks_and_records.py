@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.homes import Ended, Home, led_team, node, team
+from support.homes import Ended, Home, eventually, led_team, node, team
 from support.model_server import after, by_turn, call, findings, plan, shell, write
 
 TWO_VERSIONS = team(node("first", owes=["a.txt"]), node("second", owes=["a.txt"]))
@@ -20,7 +20,11 @@ TWO_VERSIONS = team(node("first", owes=["a.txt"]), node("second", owes=["a.txt"]
 async def two_versions(run, model, workspace):
     (workspace / "old.txt").write_text("mine")
     model.on("first", write("a.txt", "v1\n"), "Wrote v1.")
-    model.on("second", shell("cat a.txt; echo v2 > a.txt; rm old.txt"), "Wrote v2.")
+    model.on(
+        "second",
+        shell("cat a.txt; echo v2 > a.txt; rm old.txt; touch empty; chmod +x a.txt; ln -s a.txt link"),
+        "Wrote v2.",
+    )
     return await run(TWO_VERSIONS, "Write it.")
 
 
@@ -28,12 +32,13 @@ async def test_each_version_has_its_author_and_diff(two_versions, home, tmp_path
     first, second = home.json("artifacts", two_versions.id, "a.txt")
     assert [(v["version"], v["agentId"]) for v in (first, second)] == [(1, "first"), (2, "second")]
     assert "-v1\n+v2\n" in second["diff"] and "v2, by second" in home.cli("artifacts", two_versions.id, "a.txt").stdout
-    assert home.cli("diff", two_versions.id, "--step", 1).stdout == first["diff"]
+    assert home.cli("diff", two_versions.id, "--step", 1).stdout.endswith(first["diff"])
 
     (copy := tmp_path / "copy").mkdir()
     (copy / "old.txt").write_text("mine")
     subprocess.run(["git", "apply"], input=home.cli("diff", two_versions.id).stdout, text=True, cwd=copy, check=True)
-    assert {file.name: file.read_text() for file in copy.iterdir()} == {"a.txt": "v2\n"}
+    assert {file.name: file.read_text() for file in copy.iterdir()} == {"a.txt": "v2\n", "empty": "", "link": "v2\n"}
+    assert (copy / "link").is_symlink() and os.access(copy / "a.txt", os.X_OK)
 
 
 async def test_a_fork_sees_its_step_and_the_original_keeps_its_own(two_versions, home, model, workspace):
@@ -122,6 +127,24 @@ def test_a_recording_reruns_a_template_with_no_model(home, model, template_file,
     assert "recording of scripted" in modelless.cli("demo", recording).stderr and not model.requests
     assert "no reply here" in modelless.json("run", "solo", "Go.", "--recording", recording, status=1)["error"]
     assert "not a recording" in modelless.cli("demo", file, status=2).stderr
+
+
+async def test_a_recording_follows_a_run_that_was_steered_and_says_what_it_left_unplayed(client, model, workspace):
+    async def steered_meanwhile(request):
+        await eventually((workspace / "steered").exists)
+        return "Done."
+
+    model.on("first", steered_meanwhile, write("late.md"), "Done again.")
+    model.on("second", "Done.")
+    handle = await client.start(team(node("first"), node("second")), "Go.", workspace=workspace)
+    await eventually(lambda: model.requests)
+    await handle.steer("Also write late.md")
+    (workspace / "steered").touch()
+    await handle.wait()
+
+    played = await (await client.start(team(node("first")), "Go.", recording=await handle.record())).wait()
+
+    assert [file.path for file in played.files] == ["late.md"] and "2.1/r1 was never asked for" in played.review_notes
 
 
 def test_the_shipped_demo_plays(home):

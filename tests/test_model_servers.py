@@ -102,9 +102,9 @@ def without_tools(request):
         return Fail(400, "registry.ollama.ai/library/scripted does not support tools")
     if "response_format" not in request.body:
         return 'Here it is:\n\n```python\nprint("hi")\n```\n\nRun it:\n\n```bash\npython hi.py\n```'
-    offered = {
-        v["properties"]["tool"]["enum"][0] for v in request.body["response_format"]["json_schema"]["schema"]["anyOf"]
-    }
+    schema = request.body["response_format"]["json_schema"]["schema"]
+    offered = {variant["properties"]["tool"]["enum"][0] for variant in schema["anyOf"]}
+    assert offered >= {"read_file"} and not offered >= {"reply", "write_file"}
     choice = {"tool": "reply", "message": "Done."} if "reply" in offered else {"tool": "write_file", "path": "hi.py"}
     return json.dumps(choice)
 

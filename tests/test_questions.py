@@ -32,6 +32,7 @@ async def test_an_agent_asks_and_a_bare_string_answers(client, model, workspace,
     assert question.items() >= {"runId": handle.id, "kind": "question", "text": "Which colour?"}.items()
     assert f"longshift answer {question['id']}" in home.cli("questions").stdout
     assert (await handle.get()).status == (await workflow.query("status"))["status"] == "Waiting"
+    assert "in words" in home.cli("approve", question["id"], status=2).stderr
     await workflow.signal("answer", "Green")
 
     assert (await Ended.of(handle)).is_clean and model.requests[1].results == ["Green"] and not home.json("questions")

@@ -152,6 +152,14 @@ async def test_a_follow_up_goes_on_with_the_projects_conversation(held, model, w
     )
 
 
+async def test_a_queued_follow_up_does_not_start_once_its_run_is_cancelled(held, model, client):
+    model.on("worker", WAIT_FOR_GO)
+    handle, _ = await held(team())
+    queued = await handle.follow_up("More.")
+    await handle.cancel()
+    assert "was cancelled while" in (await queued.wait()).error and len(model.requests) == 1
+
+
 @pytest.mark.parametrize("finished", [False, True])
 async def test_a_reset_is_refused_and_repeats_nothing(held, model, workspace, client, finished):
     model.on("worker", together(shell("echo x >> n"), WAIT_FOR_GO), *["Done."] * finished)

@@ -158,3 +158,4 @@ class AgentThread:
             return work.result()
         finally:
             work.cancel()
+            work.add_done_callback(lambda done: done.cancelled() or done.exception())  # Or asyncio logs it.

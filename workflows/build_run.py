@@ -39,7 +39,7 @@ class BuildRun:
         self._id = workflow.info().workflow_id
         carried = workflow.info().continued_run_id and isinstance(request, dict) and request.get(_CARRIED)
         self._state = RunState.model_validate(carried or {})
-        self.inbox = Inbox()
+        self.inbox = Inbox("steer", "answer", "interrupt", "follow_up", "pause", "resume")
         self._oversight = Oversight(self._id, self._state, self.inbox)
 
     @workflow.run

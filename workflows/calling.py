@@ -81,7 +81,7 @@ def cause_of(error: BaseException) -> str:
     """The message that an activity wrote for people, from under Temporal's wrappers."""
     while not isinstance(error, ApplicationError) and error.__cause__:
         error = error.__cause__
-    return error.message if isinstance(error, ApplicationError) else str(error)
+    return error.message if isinstance(error, ApplicationError) else f"Temporal ended part of the work: {error}"
 
 
 async def despite_cancellation(work: Awaitable[Out]) -> Out:

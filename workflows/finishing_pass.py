@@ -22,7 +22,7 @@ with workflow.unsafe.imports_passed_through():
 @workflow.defn(name="FinishingPass")
 class FinishingPass:
     def __init__(self) -> None:
-        self.inbox = Inbox()
+        self.inbox = Inbox("answer")
         self._signals = 0
         self._status = FinishingStatus.PHASE_1
 
@@ -54,9 +54,7 @@ class FinishingPass:
 
     @workflow.signal(dynamic=True)
     def any_other(self, name: str, arguments: Sequence[RawValue]) -> None:
-        self.inbox.put(
-            name if name.strip().lower() == "answer" else f"{name} (a finishing pass takes only answer)", arguments
-        )
+        self.inbox.put(name, arguments)
 
     @workflow.query(name="status")
     def status(self) -> dict[str, str]:

@@ -31,7 +31,8 @@ def inbox_signal(name: str, description: str) -> Any:
 
 
 class Inbox:
-    def __init__(self) -> None:
+    def __init__(self, *accepted: str) -> None:
+        self._accepted = list(accepted)
         self._waiting: list[tuple[str, str]] = []
 
     def __bool__(self) -> bool:
@@ -54,5 +55,5 @@ class Inbox:
         """The signal stays in the inbox until the caller has acted on its effect and calls `skip`."""
         name, payload = self._waiting[0]
         key = f"{workflow.info().first_execution_run_id[-12:]}-{number}"
-        signal = Signal(run=run, key=key, name=name, payload=payload)
+        signal = Signal(run=run, key=key, name=name, accepted=self._accepted, payload=payload)
         return await call_quickly(SignalActivities.record, signal, f"Signal: {name}", host=None)

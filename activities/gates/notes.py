@@ -47,6 +47,9 @@ async def review_notes(services: Services, run: PinnedRun, before: Manifest, now
             notes.append(f"A steer reached nobody, because the work had already finished: {steer.text}")
     if written := await log.latest(run.id, "plan", ev.PlanWritten):
         notes += [f"Plan step {s.step_number} was dropped: {s.description}" for s in written.plan.steps if s.dropped]
+    for key in (key for key, events in (run.replies or {}).items() if events):
+        if not await log.at(run.at(key)):
+            notes.append(f"The recording's reply {key} was never asked for: this run took another course.")
     if graded and graded.verdict != "passed":
         notes.append(f"The grader's verdict on the outcome is {graded.verdict}. {graded.objections}")
     return [one_line(note, 1000) for note in dict.fromkeys(notes)][:_MOST_NOTES]

@@ -68,6 +68,10 @@ def menu(transcript: Transcript, tools: Sequence[Tool], *, small: bool) -> Menu:
         return others | {"write_file": _taking(path=owed)}
     if small and transcript.written:
         return {}
+    last_calls = [call.name for exchange in transcript.exchanges[-1:] for call in exchange.calls]
+    if transcript.start.owed and last_calls == ["write_file"] and len(options) > 1:
+        del options["write_file"]  # Having delivered, it would write the same again, and has seen no reason to.
+        return options
     return options | {"write_file": _taking(path={"type": "string", "pattern": _RELATIVE_PATH})}
 
 

@@ -34,8 +34,8 @@ class SignalActivities:
         services, at = self._services, signal_position(signal.run, signal.key)
         run = await services.run(signal.run)
         try:
-            if signal.name not in _SHAPES:
-                raise BadInput(f"There is no such signal. {choices(signal.name, [*_SHAPES, 'pause', 'resume'])}")
+            if signal.name not in signal.accepted:
+                raise BadInput(f"This workflow takes no such signal. {choices(signal.name, signal.accepted)}")
             said = _SHAPES[signal.name].model_validate_json(signal.payload)
             at = signal_position(signal.run, said.signal_id or signal.key)
             if isinstance(said, Answer):
@@ -62,6 +62,8 @@ class SignalActivities:
         transcript = await services.transcript(run, turn.thread)
         if transcript.planned:  # The plan's steps will hear it.
             return False
+        if run.replies is not None:  # The recorded agent went on if it was steered.
+            return run.at(f"r{turn.n + 1}", turn.thread).key in run.replies
         await deliver_steers(services, run, transcript, await services.store.runs.pulse(run.id))
         return bool(transcript.exchanges[-1].follow_ups)
 

@@ -50,4 +50,5 @@ async def _decide(context: Context, call: ev.ToolUse) -> tuple[bool, str, str | 
     answer = await answer_to(context.services, run, at, kind, text, agent_id=agent.id)
     if answer.text == APPROVE:
         return True, "Approved.", answer.by
-    return False, f"The operator denied this call to {call.name}. Do without it.", None
+    who = "Nobody answered in time, which" if answer.by == "deadline" else "The operator"
+    return False, f"{who} denied this call to {call.name}. Do without it.", None

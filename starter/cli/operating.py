@@ -89,14 +89,26 @@ async def answer(id: QuestionId, text: Text, /, *, json: Json = False) -> None:
     print_json(question) if json else _receipt(bool(question.closed_at), json=False)
 
 
+async def _decide(id: str, verdict: str, json: bool) -> None:
+    from ...ontology.errors import BadInput
+    from ...ontology.operators import YES_OR_NO
+    from .session import connected
+
+    async with connected() as client:
+        question = await (await client.store()).runs.question(id)
+    if question and question.kind not in YES_OR_NO:
+        raise BadInput(f"Question {id} wants an answer in words: longshift answer {id} TEXT")
+    await answer(id, verdict, json=json)
+
+
 async def approve(id: QuestionId, /, *, json: Json = False) -> None:
     """Allow a call, a tool or more budget."""
-    await answer(id, "approve", json=json)
+    await _decide(id, "approve", json)
 
 
 async def deny(id: QuestionId, /, *, json: Json = False) -> None:
     """Refuse a call, a tool or more budget."""
-    await answer(id, "deny", json=json)
+    await _decide(id, "deny", json)
 
 
 async def finish(

@@ -42,6 +42,8 @@ async def artifacts(run: RunId, path: str | None = None, /, *, json: Json = Fals
         found = await (await client.run(run)).artifacts(path)
     if json:
         print_json(found)
+    elif not found:
+        print("The run wrote no such file.")
     elif path is None:
         rows = [[v.path, f"v{v.version}", v.agent_id, v.thread_id or "", f"{v.size:,} B"] for v in found]
         print_table(["FILE", "VERSION", "AUTHOR", "STEP", "SIZE"], rows)
@@ -64,15 +66,13 @@ async def audit(run: RunId, /, *, json: Json = False) -> None:
         return
     rows = [
         [
-            e["AgentId"],
-            e["ToolName"],
-            e["SecurityLevel"],
-            e["ApprovedBy"] or ("yes" if e["Allowed"] else "no"),
-            one_line(e["ArgsJson"], 60),
+            *(entry[key] for key in ("AgentId", "ToolName", "SecurityLevel")),
+            f"by {entry['ApprovedBy']}" if entry["ApprovedBy"] else "yes" if entry["Allowed"] else "no",
+            *(one_line(entry[key], 50) for key in ("ArgsJson", "ResultSummary")),
         ]
-        for e in entries
+        for entry in entries
     ]
-    print_table(["AGENT", "TOOL", "LEVEL", "ALLOWED", "ARGUMENTS"], rows)
+    print_table(["AGENT", "TOOL", "LEVEL", "ALLOWED", "ARGUMENTS", "RESULT"], rows)
 
 
 async def record(run: RunId, /, *, json: Json = True) -> None:

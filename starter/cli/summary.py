@@ -71,7 +71,7 @@ def how_to_answer(question_id: str, kind: QuestionKind) -> str:
 
 def print_question(question: Question) -> None:
     deadline = f", until {question.deadline.astimezone():%b %d %H:%M}" if question.deadline else ""
-    out.print(line((question.id, "bold"), (f"  {question.kind} from {question.run_id}{deadline}", "dim")))
+    out.print(line((question.id, "bold"), (f"  {question.kind} from {question.workflow_id}{deadline}", "dim")))
     out.print(line(question.text.strip()))
     out.print(line((f"  {how_to_answer(question.id, question.kind)}\n", "cyan")))
 

@@ -46,13 +46,14 @@ def reply(request):
     if request.agent == "lead":
         return by_turn(call("spawn_subagents", tasks=["part-1", "part-2", "part-3"]), "Swept.")
     name = part[0] if (part := re.match(r"part-\d", request.task)) else request.agent
+    told = [message["content"] for message in request.messages if message["role"] == "tool"]
     grow = call("edit_file", path=f"{name}.edits", old_text="end", new_text=f"{request.turn} end")
     return by_turn(
         write(f"{name}.edits", "end"),
         shell(f"echo started >> {name}.commands; sleep 0.4; echo ended >> {name}.commands"),
         grow,
         call("ask_operator", question=f"Word for {name}?"),
-        lambda request: shell(f"echo '{request.results[0]}' >> {name}.answers"),
+        shell(f"echo '{told[-1] if told else ''}' >> {name}.answers"),
         grow,
         "Done.",
     )

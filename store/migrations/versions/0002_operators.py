@@ -16,10 +16,10 @@ WITH readable AS NOT MATERIALIZED (
         regexp_replace(body::text, '(?<!\\)((?:\\\\)*)\\u0000', '\1\\ufffd', 'g')::json AS body
     FROM events
 )
-SELECT hashtextextended(result.run_id, result.seq) AS "Id",
+SELECT hashtextextended(result.run_id, result.seq) & (2 ^ 53 - 1)::bigint AS "Id",
     result.processed_at AS "Timestamp",
     run.project_id AS "ProjectId",
-    coalesce(nullif(run.template_id, ''), run.title) AS "TeamName",
+    run.template_id AS "TeamName",
     thread.body #>> '{agent,id}' AS "AgentId",
     thread.body #>> '{agent,name}' AS "AgentName",
     made.body ->> 'name' AS "ToolName",
