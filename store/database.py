@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import asyncpg
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from ..ontology.errors import BadInput, LongshiftError
@@ -32,6 +32,7 @@ OUTAGES = (
     asyncpg.InsufficientResourcesError,
     asyncpg.IdleInTransactionSessionTimeoutError,
     InterfaceError,
+    InternalError,
     OperationalError,
 )
 # A worker that freezes inside a transaction must not keep its run locked.

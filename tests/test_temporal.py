@@ -48,6 +48,7 @@ async def test_the_temporal_command_starts_a_run_whose_history_reads_like_a_log(
         "builder: model turn 2",
         "builder: run_command ls",
         "builder: model turn 3",
+        "builder: look for steers",
     ]
     assert "earlier run" in (await (await start(address, "bare/../1", json.loads(request))).result())["error"]
     assert home.json("show", "bare/../1")["status"] == "Completed"

@@ -98,7 +98,8 @@ class AgentThread:
             state.refinements += 1
             if (await self._request(ReviewActivities.reflect, "reflect", host=state.rules.host)).kind == "refine":
                 return True
-        return await call_quickly(SignalActivities.take_steers, self._position(), "Look for steers", host=None)
+        summary = f"{member.id}: look for steers"
+        return await call_quickly(SignalActivities.take_steers, self._position(), summary, host=None)
 
     def _position(self) -> Turn:
         state = self._state
