@@ -3,46 +3,51 @@
 import fcntl
 import hashlib
 import os
-import tempfile
+import secrets
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 _CHUNK = 1 << 20
+_MOST_SYNCED_SINGLY = 200  # Past this, flushing the whole machine once is quicker.
+
+
+def _make_durable(paths: list[Path]) -> None:
+    if len(paths) > _MOST_SYNCED_SINGLY:
+        os.sync()
+        return
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
 
 
 class Blobs:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
 
     def path(self, digest: str) -> Path:
-        return self._folder / digest[:2] / digest[2:]
+        return self.folder / digest[:2] / digest[2:]
 
-    def put(self, source: BinaryIO) -> str:
-        """Store a seekable stream durably and return its SHA-256."""
-        digest = hashlib.file_digest(source, "sha256").hexdigest()  # pyright: ignore[reportArgumentType]
-        if self.path(digest).exists():
-            return digest
-        source.seek(0)
-        copied = hashlib.sha256()  # The source may be a live file that changed since it was hashed.
-        with tempfile.NamedTemporaryFile(dir=self._folder, prefix="draft-", delete=False) as draft:
-            while chunk := source.read(_CHUNK):
-                copied.update(chunk)
-                draft.write(chunk)
-            draft.flush()
-            os.fsync(draft.fileno())
-        target = self.path(copied.hexdigest())
-        target.parent.mkdir(exist_ok=True)
-        Path(draft.name).replace(target)
-        return copied.hexdigest()
-
-    def sync(self, digests: set[str]) -> None:
-        """Make the names of new blobs durable, once per folder rather than once per blob."""
-        for folder in {self.path(digest).parent for digest in digests} | {self._folder}:
-            descriptor = os.open(folder, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
+    @contextmanager
+    def adding(self) -> Iterator["Batch"]:
+        """All that is put in the block is durable when it ends. A blob gets its name only once its content is."""
+        batch = Batch(self)
+        try:
+            yield batch
+            _make_durable(list(batch.drafts.values()))
+            folders = {self.path(digest).parent for digest in batch.drafts}
+            new_folders = [folder for folder in folders if not folder.exists()]
+            for folder in new_folders:
+                folder.mkdir(exist_ok=True)
+            while batch.drafts:
+                digest, draft = batch.drafts.popitem()
+                draft.replace(self.path(digest))
+            _make_durable([*folders, *[self.folder] * bool(new_folders)])
+        finally:
+            for draft in batch.drafts.values():
+                draft.unlink(missing_ok=True)
 
     @contextmanager
     def held(self, *, exclusive: bool = False) -> Iterator[None]:
@@ -50,11 +55,39 @@ class Blobs:
 
         Raises BlockingIOError when it cannot be had now.
         """
-        with (self._folder / "lock").open("w") as lock:
+        with (self.folder / "lock").open("w") as lock:
             fcntl.flock(lock, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
             yield
 
     def sweep(self, keep: Container[str]) -> None:
-        for file in [*self._folder.glob("??/*"), *self._folder.glob("draft-*")]:
+        for file in [*self.folder.glob("??/*"), *self.folder.glob("draft-*")]:
             if file.parent.name + file.name not in keep:
                 file.unlink()
+
+
+class Batch:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self.drafts: dict[str, Path] = {}
+
+    def put(self, source: BinaryIO) -> str:
+        """Store a seekable stream and return its SHA-256."""
+        digest = _copy(source, None)
+        if digest in self.drafts or self._blobs.path(digest).exists():
+            return digest
+        source.seek(0)
+        draft = self._blobs.folder / f"draft-{secrets.token_hex(8)}"
+        with draft.open("xb") as file:
+            digest = _copy(source, file)  # The source may be a live file that changed since it was hashed.
+        if self.drafts.setdefault(digest, draft) != draft:
+            draft.unlink()
+        return digest
+
+
+def _copy(source: BinaryIO, target: BinaryIO | None) -> str:
+    hashed = hashlib.sha256()
+    while chunk := source.read(_CHUNK):
+        hashed.update(chunk)
+        if target:
+            target.write(chunk)
+    return hashed.hexdigest()

@@ -22,15 +22,15 @@ def stage(folder: Folder, blobs: Blobs, change: FileChange, agent_id: str) -> ev
     mode = current and stat.S_IMODE(current.st_mode) & 0o777
     if mode is not None and not mode & stat.S_IWUSR:
         raise Refused(f"{change.path} is read-only.")
-    staged = ev.ArtifactWritten(
-        path=change.path,
-        agent_id=agent_id,
-        size=len(change.content),
-        digest=blobs.put(io.BytesIO(change.content)),
-        previous_digest=None if change.previous is None else blobs.put(io.BytesIO(change.previous)),
-        draft=secrets.token_hex(4),
-    )
-    blobs.sync({staged.digest, staged.previous_digest or staged.digest})
+    with blobs.adding() as batch:
+        staged = ev.ArtifactWritten(
+            path=change.path,
+            agent_id=agent_id,
+            size=len(change.content),
+            digest=batch.put(io.BytesIO(change.content)),
+            previous_digest=None if change.previous is None else batch.put(io.BytesIO(change.previous)),
+            draft=secrets.token_hex(4),
+        )
     try:
         folder.write(_draft(staged), change.content, mode)
     except OSError:

@@ -8,7 +8,6 @@ import stat
 import time
 import zlib
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from pathlib import Path
 from ...ontology.errors import LongshiftError
 from ...ontology.files import MOUNT, Entry, Manifest, essence_of
 from ...settings import Settings
-from ...store.blobs import Blobs
+from ...store.blobs import Batch, Blobs
 from ...store.database import Store
 from ...store.tables import Project
 from .folder import Folder, in_git, is_draft, sibling
@@ -92,9 +91,8 @@ class Snapshots:
     def _record(self, folder: Folder, latest: str | None, tidy: bool) -> tuple[str, Manifest]:
         known = _manifest(self._blobs, latest) if latest and self._blobs.path(latest).exists() else {}
         entries, to_read = self._scan(folder, known, tidy)
-        with ThreadPoolExecutor(8) as pool:
-            read = dict(zip(to_read, pool.map(lambda path: self._store_file(folder, path), to_read), strict=True))
-        entries |= {path: entry for path, entry in read.items() if entry}
+        with self._blobs.adding() as batch:
+            entries |= {path: entry for path in to_read if (entry := self._store_file(folder, path, batch))}
         if latest and entries == known and self._blobs.path(latest).exists():
             return latest, known
         # Only what differs from the last whole listing is stored, until that is no longer a saving.
@@ -102,9 +100,8 @@ class Snapshots:
         whole = _manifest(self._blobs, base) if base else {}
         changes = {p: e for p, e in entries.items() if whole.get(p) != e} | dict.fromkeys(whole.keys() - entries.keys())
         stored = [base, changes] if len(changes) < len(entries) // 4 else [None, entries]
-        snapshot = self._blobs.put(io.BytesIO(zlib.compress(json.dumps(stored).encode(), 1)))
-        self._blobs.sync({snapshot, *(e.content for e in read.values() if e and e.kind == "file")})
-        return snapshot, entries
+        with self._blobs.adding() as batch:
+            return batch.put(io.BytesIO(zlib.compress(json.dumps(stored).encode(), 1))), entries
 
     def _scan(self, folder: Folder, known: Manifest, tidy: bool) -> tuple[dict[str, Entry], list[str]]:
         """The entries that need no reading, and the paths of the files that do."""
@@ -138,7 +135,7 @@ class Snapshots:
                 raise _too_big(folder, f"{limits.max_workspace_gb} GB", "max_workspace_gb")
         return entries, to_read
 
-    def _store_file(self, folder: Folder, path: str) -> Entry | None:
+    def _store_file(self, folder: Folder, path: str, batch: Batch) -> Entry | None:
         try:
             file = folder.open(path)
         except PermissionError:
@@ -150,7 +147,7 @@ class Snapshots:
             settled = time.time_ns() - status.st_ctime_ns > _CLOCK_GRAIN_NS
             essence = essence_of(file.read()) if status.st_size <= _LARGEST_SIFTED else None
             file.seek(0)
-            digest = self._blobs.put(file)
+            digest = batch.put(file)
         return Entry(
             "file",
             digest,
