@@ -1,9 +1,12 @@
 """The gates, as pure functions of facts that an activity gathered. What the agent claims plays no part."""
 
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from urllib.parse import unquote
 
+from .files import Manifest
 from .obligations import Obligation
 from .pages import some_of
 from .runs import Absence
@@ -25,6 +28,26 @@ def absence(unmet: Mapping[Obligation, str], written: Collection[str], tool_call
 
 def untouched(agent: str, owed: Collection[Obligation]) -> str:
     return f"{agent} changed none of the files it owes: {'; '.join(obligation.in_words() for obligation in owed)}."
+
+
+def doubts(agent: str, owed: Collection[Obligation], before: Manifest, now: Manifest) -> list[str]:
+    """Signs that files which are all there at the end of a run were not really made by it."""
+    if not owed or not all(obligation.members(now) for obligation in owed):
+        return []
+    stale = [obligation for obligation in owed if not obligation.was_worked_on(before, now)]
+    if len(stale) == len(owed):
+        return [untouched(agent, owed)]
+    notes: list[str] = []
+    # Where everything was there before, the run is a revision, and may rightly change only a part.
+    if stale and not all(obligation.members(before) for obligation in owed):
+        notes.append(f"{agent} left what it owes as it was before the run: {'; '.join(o.in_words() for o in stale)}.")
+    alike: defaultdict[object, set[str]] = defaultdict(set)
+    for obligation in owed:
+        if not obligation.is_directory and obligation not in stale:
+            alike[now[obligation.path].essence].add(obligation.path)
+    # Files of one name in several folders, such as licences, are often meant to be the same.
+    copies = [paths for paths in alike.values() if len(set(map(posixpath.basename, paths))) > 1]
+    return notes + [f"{agent} delivered copies of one file: {some_of(paths)}." for paths in copies]
 
 
 def addresses_in(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longshift.ontology.files import Entry, essence_of
-from longshift.ontology.gates import absence, addresses_in, evidence_gap
+from longshift.ontology.gates import absence, addresses_in, doubts, evidence_gap
 from longshift.ontology.loops import is_looping, remember
 from longshift.ontology.obligations import Obligation, parse_all, shortfalls
 from longshift.ontology.requested_files import requested_files
@@ -183,3 +183,19 @@ def test_a_cycle_trips_exactly_at_its_threshold(cycle, threshold):
         recent = remember(recent, [turn], threshold)
         tripped.append(is_looping(recent, threshold))
     assert tripped == [False] * (len(tripped) - 1) + [True]
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "doubt"),
+    [
+        ({}, {"a": "1", "b": "2"}, None),
+        ({"a": "1", "b": "2"}, {"a": "1", "b": "3"}, None),
+        ({}, {"p/LICENSE": "1", "q/LICENSE": "1"}, None),
+        ({"a": "1", "b": "2"}, {"a": "1", "b": "2"}, "changed none"),
+        ({"a": "1"}, {"a": "1", "b": "2"}, "as it was before the run: a."),
+        ({}, {"a": "1", "b": "1\n"}, "copies of one file: a, b."),
+    ],
+)
+def test_doubts_about_files_that_are_all_there(before, now, doubt):
+    notes = doubts("writer", parse_all(list(now)), files(before), files(now))
+    assert [doubt in note for note in notes] == ([True] if doubt else [])

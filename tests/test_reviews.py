@@ -31,6 +31,8 @@ LIES = {
     "no file": ({"owes": ["a.md"]}, call("list_files")),
     "an old file left untouched": ({"owes": ["old.md"]}, call("read_file", path="old.md")),
     "an old file with more white space": ({"owes": ["old.md"]}, write("old.md", "From before.\n\n")),
+    "an old file beside a new one": ({"owes": ["old.md", "new.md"]}, write("new.md")),
+    "one file under two owed names": ({"owes": ["a.md", "b.md"]}, together(write("a.md"), write("b.md"))),
     "an empty file beside an old one": ({"owes": ["./"]}, write("new.md", "\ufeff")),
     "an empty file": ({"owes": ["a.md"]}, write("a.md", "\n")),
     "copies of one file": ({"owes": ["p/ >= 2"]}, together(write("p/a"), write("p/b"))),

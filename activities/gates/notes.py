@@ -5,7 +5,7 @@ import asyncio
 from ...ontology import events as ev
 from ...ontology.content import one_line
 from ...ontology.files import Manifest
-from ...ontology.gates import untouched
+from ...ontology.gates import doubts
 from ...ontology.obligations import parse_all, shortfalls
 from ...ontology.runs import Step, StepKind, StepStatus
 from ...store.log import first, only
@@ -61,9 +61,7 @@ async def _not_there_at_the_end(
     """What the nodes owe, whether or not they were given work, and what each plan step once delivered."""
     request, notes = await services.request(run), []
     debts = [(node.id, owed_by_node(node, request, before).outputs) for node in run.team.nodes]
-    for name, owed in debts:
-        is_stale = owed and not any(obligation.was_worked_on(before, now) for obligation in owed)
-        notes += [untouched(name, owed)] if is_stale and all(obligation.members(now) for obligation in owed) else []
+    notes += [note for name, owed in debts for note in doubts(name, owed, before, now)]
     for step in (step for step in steps if step.kind == StepKind.PLAN_STEP and step.status != StepStatus.FAILED):
         started = only(await services.log.at(run.at("begin", step.thread_id)), ev.ThreadStarted)
         debts.append((step.agent_id, parse_all(started.owed)))
