@@ -24,12 +24,12 @@ class ClosingActivities:
     @activity.defn(name="CloseRun")
     async def close(self, close: CloseRun) -> RunResult:
         services, end = self._services, Position(close.run, None, "end")
-        if not await services.log.at(end):
+        if not (recorded := await services.log.at(end)):
             run = await services.read_run(close.run)
             await self._stop_sandbox(run)
             await self._close_open_steps(run, close.error or "The run was cancelled.")
-            await services.log.append(end, await self._ending(run, close))
-        ended = only(await services.log.at(end), ev.RunEnded)
+            recorded = await services.log.append(end, await self._ending(run, close))
+        ended = only(recorded, ev.RunEnded)
         if close.status == RunStatus.FAILED and ended.error != close.error:  # As when a finished run is reset.
             return RunResult(id=close.run, status=close.status, error=close.error)
         return RunResult(

@@ -428,6 +428,11 @@ class Logged(Frozen):
     processed_at: datetime
     event: Event
 
+    @property
+    def step_key(self) -> str:
+        """A thread's id is its step's key and the number of the attempt."""
+        return (self.thread_id or "").rpartition(".")[0]
+
     def flat(self) -> dict[str, Any]:
         """The form that `longshift events` prints: envelope and event in one object."""
         envelope = self.model_dump(mode="json")

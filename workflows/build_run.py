@@ -97,15 +97,14 @@ class BuildRun:
             await self._prepare(team)
         while True:
             result = await TOPOLOGIES[team.topology](Session(team, state, self._renew))
+            done = Iteration(run=self._id, number=state.iteration, result_thread=result)
             if not team.graded_iterations:
                 break
-            done = Iteration(run=self._id, number=state.iteration, result_thread=result)
             falls_short = await call(ReviewActivities.grade, done, f"Grade iteration {done.number}", host=host)
             if not falls_short or state.iteration >= team.graded_iterations or state.clock.is_up:
                 break
             state.iteration, state.finished, state.plan = state.iteration + 1, {}, PlanState()
         if team.may_have_checks:
-            done = Iteration(run=self._id, number=state.iteration, result_thread=result)
             await call(GateActivities.final_checks, done, "Check the finished work", host=host)
         stop_if_cancelled()
         return result

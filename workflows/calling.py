@@ -14,6 +14,7 @@ with workflow.unsafe.imports_passed_through():
     from ..ontology.messages import HEARTBEAT_TIMEOUT, WORKFLOW_TASK_TIMEOUT, WRONG_HOST, host_queue
 
 _HISTORY_EVENTS = 1000
+_SUMMARY_BYTES = 300
 _UNBOUNDED = timedelta(days=365)  # Each activity bounds its own waits, and can say what it gave up on.
 # Activities mark what must not be retried, so everything else is retried for as long as it takes.
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=5))
@@ -35,6 +36,10 @@ def stop_if_cancelled() -> None:
         raise asyncio.CancelledError
 
 
+def _fitted(summary: str) -> str:
+    return summary.encode()[:_SUMMARY_BYTES].decode(errors="ignore")
+
+
 async def call(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:
     """Run an activity on a workspace's host or, with no host, on any worker."""
     return await workflow.execute_activity_method(
@@ -44,7 +49,7 @@ async def call(method: Method[In, Out], request: In, summary: str, *, host: str 
         start_to_close_timeout=_UNBOUNDED,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_RETRY,
-        summary=summary.encode()[:300].decode(errors="ignore"),
+        summary=_fitted(summary),
     )
 
 
@@ -56,7 +61,7 @@ async def call_quickly(method: Method[In, Out], request: In, summary: str, *, ho
             request,
             start_to_close_timeout=timedelta(minutes=10),
             retry_policy=_RETRY,
-            summary=summary.encode()[:300].decode(errors="ignore"),
+            summary=_fitted(summary),
         )
     except (ActivityError, ApplicationError) as error:
         cause = error.cause if isinstance(error, ActivityError) else error

@@ -25,9 +25,9 @@ async def review_notes(services: Services, run: PinnedRun, before: Manifest, now
     # Only the newest attempt at each step of the last iteration speaks.
     prefix = f"i{iteration}-" if iteration > 1 else ""
     newest = {
-        key: only([item.event], ev.StepFinished)
+        item.step_key: only([item.event], ev.StepFinished)
         for item in reversed(await log.about(run.id, "step.finished"))
-        if (key := (item.thread_id or "").rpartition(".")[0]).startswith(prefix)
+        if item.step_key.startswith(prefix)
     }
     notes += [note for step in newest.values() for note in step.review_notes]
 

@@ -182,7 +182,7 @@ class GateActivities:
         results = [
             only([item.event], ev.ToolResult)
             for item in await self._services.log.about(facts.run.id, "sources")
-            if not node.requires_evidence or (item.thread_id or "").rpartition(".")[0] == step.key
+            if not node.requires_evidence or item.step_key == step.key
         ]
         read, read_old = (self._services.snapshots.reader(files) for files in (facts.now, facts.step_start))
         cited = [
