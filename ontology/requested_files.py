@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container
-from itertools import islice
+from itertools import islice, pairwise
 
 _MOST_MENTIONS = 200
 
@@ -36,6 +36,12 @@ _ASKS_FOR_A_CHANGE = re.compile(
     r"\b(?:add|append|change|correct|edit|extend|fix|insert|modify|refactor|rename|replace|rewrite|set|sort|update)\b",
     re.IGNORECASE,
 )
+_LEADS_TO_FILES_TO_CHANGE = re.compile(
+    r"\b(?:change|correct|edit|fix|modify|refactor|rename|replace|update)\s+(?:(?:[^.\n]|\.\S)*\bin\s+)?"
+    r"(?:both\s+)?[`'\"]?$",
+    re.IGNORECASE,
+)
+_PLACES_GAP = re.compile(r"[\s`'\",]*(?:and\s+)?(?:in\s+)?[`'\"]?")
 
 
 def _mentions(request: str) -> list[re.Match[str]]:
@@ -49,7 +55,7 @@ def named_files(request: str) -> list[str]:
 def requested_files(request: str, existing: Container[str]) -> list[str]:
     """The first new file that a request names, and those it goes on to ask for.
 
-    Failing those, the one existing file that it asks to have changed. Other names are taken as inputs or examples:
+    Failing those, the existing files that it asks to have changed. Other names are taken as inputs or examples:
     owing a file by mistake would fail good work.
     """
     owed: dict[str, None] = {}
@@ -66,5 +72,15 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
         if wanted and match[1] not in existing:
             owed[match[1]] = None
         previous = match
-    there = [name for name in named_files(request) if name in existing]
-    return list(owed) or (there if len(there) == 1 and _ASKS_FOR_A_CHANGE.search(request) else [])
+    return list(owed) or _files_to_change(request, existing)
+
+
+def _files_to_change(request: str, existing: Container[str]) -> list[str]:
+    """The only existing file that is named, or several that are named in one list, after the change."""
+    there = [match for match in _mentions(request) if match[1] in existing]
+    names = list(dict.fromkeys(match[1] for match in there))
+    if len(names) < 2:
+        return names if _ASKS_FOR_A_CHANGE.search(request) else []
+    is_one_list = all(_PLACES_GAP.fullmatch(request, a.end(), b.start()) for a, b in pairwise(there))
+    lead = request[max(0, there[0].start() - 200) : there[0].start()]
+    return names if is_one_list and _LEADS_TO_FILES_TO_CHANGE.search(lead) else []

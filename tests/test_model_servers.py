@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from longshift.ontology.requested_files import requested_files
 from longshift.settings import Slot
 from support.homes import Ended, node, team
 from support.model_server import Fail, Say, Stream, call, delta, write
@@ -125,8 +126,6 @@ async def test_a_small_model_is_led_to_its_files_and_redrafts_what_does_not_pars
     (workspace / "data.txt").write_text("forty-two")
 
     def small(request):
-        if "Sum up" in request.task:
-            return "It prints the number.\n\nLet me also explain"
         assert "forty-two" in request.task
         return (
             "```python\nprint(42)\n```" if "undefined name 'sys'" in request.task else "```python\nprint(sys.argv)\n```"
@@ -136,9 +135,23 @@ async def test_a_small_model_is_led_to_its_files_and_redrafts_what_does_not_pars
     ended = await run(team(node(owes=["a.py"]), config={"model": "smollm2"}), "Print what data.txt says.")
 
     assert [use.name for use in ended.events("agent.tool_use")] == ["read_file", "write_file"]
-    assert ended.result == "It prints the number."
-    assert [request.body["temperature"] for request in model.requests[:2]] == [0, 0.3]
+    assert ended.result == "Wrote a.py."
+    assert [request.body["temperature"] for request in model.requests] == [0, 0.3]
     assert (workspace / "a.py").read_text() == "print(42)\n"
+
+
+@pytest.mark.parametrize(
+    ("request_text", "owed"),
+    [
+        ("Rename f to g in a.py and in b.py, which uses it", ["a.py", "b.py"]),
+        ("Update `a.py` and `b.py` for Python 3.13", ["a.py", "b.py"]),
+        ("Fix a.py so that b.py passes", []),
+        ("Fix the docs. The truth is in a.py and b.py", []),
+        ("Count the lines in a.py and b.py", []),
+    ],
+)
+def test_existing_files_are_owed_when_a_change_lists_them(request_text, owed):
+    assert requested_files(request_text, existing={"a.py", "b.py"}) == owed
 
 
 async def test_each_agent_uses_its_own_slot_and_key(own_home, model, model_server, workspace):

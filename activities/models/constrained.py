@@ -17,7 +17,7 @@ from .wire import Prompt
 
 # A small model that runs on past this has almost always fallen into repeating itself.
 _SMALL_MODEL_OUTPUT = 900
-_SENTENCE_TOKENS = 80
+_ANSWER_TOKENS = 240
 # Its likeliest code is its best, and a redraft must differ.
 _DRAFT_TEMPERATURES = (0, 0.3, 0.7)
 _ARRAY = {"type": "array", "items": {}}
@@ -60,10 +60,10 @@ class ConstrainedTurn:
         return self._reply
 
     async def _last_word(self) -> str:
-        if not (files := " and ".join(list(self._transcript.written)[-3:])):
-            return await self._ask("Now give your answer, in three sentences at most.", cap=3 * _SENTENCE_TOKENS)
-        said = await self._ask(f"Sum up what {files} holds in one short sentence.", cap=_SENTENCE_TOKENS)
-        return said.strip().partition("\n")[0] or f"Wrote {files}."
+        # Asked to sum up its files, a small model describes what was requested, whatever they hold.
+        if written := self._transcript.written:
+            return f"Wrote {', '.join(written)}."
+        return await self._ask("Now give your answer, in three sentences at most.", cap=_ANSWER_TOKENS)
 
     def _as_read(self, path: str) -> str | None:
         reads = (
