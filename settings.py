@@ -16,6 +16,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from .ontology.base import Frozen
 from .ontology.errors import BadInput, choices, problems_in
+from .ontology.extensions import Hook, McpServer, ServerName
+from .ontology.hosts import checked_entry
 
 DEFAULT_SLOT = "default"
 LOCAL_SLOT = "local"
@@ -52,6 +54,7 @@ class Slot(Frozen):
     model: str | None = None
     server: ServerKind | None = None
     native_tools: bool | None = None
+    vision: bool | None = None
     context_window: PositiveInt | None = None
     concurrency: PositiveInt = 8
     takes_subagents: bool = True
@@ -82,7 +85,11 @@ class Settings(BaseSettings):
     allowed_roots: list[Folder] = Field(default_factory=list)
 
     searxng_url: WebAddress | None = None
-    allowed_hosts: list[str] = Field(default_factory=list)
+    allowed_hosts: list[Annotated[str, AfterValidator(checked_entry)]] = Field(default_factory=list)
+    allowed_mounts: list[Folder] = Field(default_factory=list)
+    allowed_writable_mounts: list[Folder] = Field(default_factory=list)
+    mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
+    hooks: dict[str, Hook] = Field(default_factory=dict)
 
     announce_command: str | None = None
     remind_after_seconds: PositiveInt | None = None

@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+from pathlib import Path
 
 from pydantic import ValidationError
 from sqlmodel import col, func, select
@@ -11,6 +12,7 @@ from temporalio import activity
 
 from ..composition.loading import load, read_shipped
 from ..ontology import events as ev
+from ..ontology.access import Binding
 from ..ontology.content import as_blocks, text_of, title_of
 from ..ontology.errors import BadInput, LongshiftError, problems_in
 from ..ontology.messages import OpenRun, Team
@@ -18,8 +20,10 @@ from ..ontology.runs import Lineage, RunOptions, RunRequest, RunStatus
 from ..store.log import Position, only
 from ..store.tables import BuildRun, Project
 from .agents import settle_agents
+from .bindings import bound, with_versions
 from .lineage import find_cut
 from .models.slots import NoSlots, Slots
+from .sandbox.mounts import require_allowed
 from .services import Services
 from .teams import team_of, total_steps
 from .workspace.access import permitted
@@ -94,6 +98,7 @@ class AdmissionActivities:
         written = read_shipped(request.template) if isinstance(request.template, str) else request.template
         loaded = load(written, services.library, request.overrides)
         loaded.template.team.finishing_phase = row.finishing_phase
+        require_allowed(loaded.template.team, settings)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
         slots = NoSlots(settings) if row.recording else Slots(settings, own_slot)
         if loaded.template.team.decisions and settings.decision_mode == "off":
@@ -103,6 +108,11 @@ class AdmissionActivities:
         agents = settle_agents(loaded.template.team, services.library, slots, settings)
         for agent in agents.values():
             slots.get(agent.slot)
+        agents, roles = (
+            await with_versions(services.store.access, loaded.template, agents),
+            await services.store.access.roles(),
+        )
+        stands_in_for = await self._finished_by(row, request)
         for grant in loaded.grants:
             logger.info("%s: %s gets %s (%s)", row.id, grant.node, grant.tool, grant.reason)
         if loaded.warnings:
@@ -113,6 +123,9 @@ class AdmissionActivities:
             if row.template is not None:
                 return
             project = await self._project(session, request, row.id)
+            if project.host == settings.host_id:
+                require_allowed(loaded.template.team, settings, Path(project.local_path))
+            agents = bound(agents, roles, project.name, stands_in_for)
             queue = select(func.max(BuildRun.queue_number)).where(col(BuildRun.finished_at).is_(None))
             row.queue_number = ((await session.exec(queue)).one() or 0) + 1
             row.project_id = project.id
@@ -122,6 +135,14 @@ class AdmissionActivities:
             row.agents = {name: agent.model_dump() for name, agent in agents.items()}
             row.options = request.model_dump(mode="json", include=set(RunOptions.model_fields))
             row.total_steps = total_steps(loaded.template.team)
+
+    async def _finished_by(self, row: BuildRun, request: RunRequest) -> list[Binding]:
+        """A finishing pass works in the stead of the team that made the build, and is allowed no more."""
+        store = self._services.store
+        gate = await store.finishing.get(request.project) if row.finishing_phase and request.project else None
+        source, _ = (gate and gate.source_run_guid and await store.runs.row(gate.source_run_guid)) or (None, None)
+        agents = (source and source.agents) or {}
+        return [ev.Agent.model_validate(agent).binding for key, agent in agents.items() if not key.startswith("@")]
 
     async def _project(self, session: AsyncSession, request: RunRequest, run_id: str) -> Project:
         settings = self._services.settings

@@ -10,7 +10,7 @@ from ..ontology.runs import RunResult, RunStatus, StepStatus
 from ..store.log import Position, first, only
 from .gates.notes import review_notes
 from .gates.outputs import MOST_FILES_LOGGED
-from .sandbox.jobs import forbid_new_jobs
+from .sandbox.lifecycle import end_sandboxes
 from .services import PinnedRun, Services
 from .tools.dispatch import close_calls
 
@@ -26,7 +26,8 @@ class ClosingActivities:
         services, end = self._services, Position(close.run, None, "end")
         if not (recorded := await services.log.at(end)):
             run = await services.read_run(close.run)
-            await self._stop_sandbox(run)
+            await end_sandboxes(services, run)
+            await services.mcp.close(run)
             await self._close_open_steps(run, close.error or "The run was cancelled.")
             recorded = await services.log.append(end, await self._ending(run, close))
         ended = only(recorded, ev.RunEnded)
@@ -39,12 +40,6 @@ class ClosingActivities:
             error=ended.error,
             review_notes="\n".join(ended.review_notes)[:_LONGEST_RESULT] or None,
         )
-
-    async def _stop_sandbox(self, run: PinnedRun) -> None:
-        if await self._services.log.at(run.at("sandbox")):
-            sandbox = await self._services.sandbox(run)
-            forbid_new_jobs(sandbox)
-            await sandbox.stop()
 
     async def _close_open_steps(self, run: PinnedRun, reason: str) -> None:
         services = self._services

@@ -8,16 +8,15 @@ from ..ontology import events as ev
 from ..ontology.errors import LongshiftError
 from ..ontology.messages import Inheritance, InitCommand, SetStatus
 from ..ontology.runs import RunStatus
-from ..store.log import Position, RunIsOver, only
+from ..store.log import Position
 from .lineage import fork, recall_conversation
-from .sandbox.backends import best_backend
-from .sandbox.jobs import Job
-from .services import PinnedRun, Services, scratch_folder
-from .steps.attempts import PROJECT_NOTES
+from .sandbox.lifecycle import run_init_command, start_sandboxes
+from .sandbox.mounts import make_mount_points
+from .services import PinnedRun, Services
+from .steps.guidance import PROJECT_NOTES
+from .tools.served import list_served_tools
 from .workspace.access import permitted
 from .workspace.folder import Refused, sibling
-
-_INIT_OUTPUT_BYTES = 4000
 
 
 class PreparationActivities:
@@ -52,38 +51,14 @@ class PreparationActivities:
 
     @activity.defn(name="StartSandbox")
     async def start_sandbox(self, run_id: str) -> None:
-        services, run = self._services, await self._services.run(run_id)
-        chosen = run.sandbox_choice or services.settings.sandbox
-        if await services.log.at(run.at("sandbox")) or not (chosen or _needs_a_sandbox(run)):
-            return
-        services.settings.folder("runs", run.execution)
-        (scratch_folder(services.settings, run.execution) / "outputs").mkdir(exist_ok=True)
-        sandbox = await services.sandbox(run, backend := chosen or await best_backend())
-        try:
-            await sandbox.start()
-            if (await services.store.runs.status(run_id)).is_final:  # While this worker stalled.
-                raise RunIsOver(f"Run {run_id} has ended.")
-        except LongshiftError:
-            await sandbox.stop()
-            raise
-        started = ev.SandboxStarted(backend=backend, network=sandbox.has_network, description=sandbox.description)
-        await services.log.append(run.at("sandbox"), started)
+        run = await self._services.run(run_id)
+        make_mount_points(run.team, self._services.settings, run.folder)
+        await start_sandboxes(self._services, run)
+        await list_served_tools(self._services, run)
 
     @activity.defn(name="InitCommand")
     async def init_command(self, init: InitCommand) -> None:
-        services, run = self._services, await self._services.run(init.run)
-        command, settings = (run.team.container_init_commands or [])[init.index], services.settings
-        position = run.at(f"init{init.index}")
-        if not (recorded := await services.log.at(position)):
-            sandbox = await services.sandbox(run)
-            job = Job(sandbox, f"init-{init.index}")
-            exit_code, output = await job.run_for_the_engine(command, settings, _INIT_OUTPUT_BYTES, as_root=True)
-            await sandbox.hand_back_files()
-            ran = ev.InitCommandRan(command=command, exit_code=exit_code, output=output)
-            recorded = await services.log.append(position, ran)
-        if (ran := only(recorded, ev.InitCommandRan)).exit_code != 0:
-            status = "" if ran.exit_code is None else f" with exit status {ran.exit_code}"
-            raise LongshiftError(f"The init command `{command[:2000]}` failed{status}:\n{ran.output}")
+        await run_init_command(self._services, await self._services.run(init.run), init.index)
 
     @activity.defn(name="SetStatus")
     async def set_status(self, change: SetStatus) -> None:
@@ -103,9 +78,3 @@ def _lay_out(run: PinnedRun) -> None:
             folder.rename(draft, PROJECT_NOTES)
     except (OSError, Refused) as error:
         raise LongshiftError(f"The template's directories cannot be made in {folder.root}: {error}") from None
-
-
-def _needs_a_sandbox(run: PinnedRun) -> bool:
-    runs_commands = any("run_command" in (*agent.tools, *agent.requestable) for agent in run.agents.values())
-    checks = [part.check for part in [*run.team.nodes, *(run.team.plan_steps or ())]]
-    return runs_commands or any(checks) or bool(run.team.container_init_commands)

@@ -1,6 +1,7 @@
 """Closing the runs and finishing passes whose workflow ended without doing so. Termination runs no clean-up."""
 
 import asyncio
+import itertools
 import logging
 from datetime import UTC, datetime, timedelta
 
@@ -15,9 +16,11 @@ from ..store.log import Position
 from .closing import ClosingActivities
 from .interceptor import RESET_REFUSED
 from .operators.finishing import FinishingActivities
+from .sandbox.lifecycle import reap, reap_containers
 from .services import Services
 
 _EVERY_SECONDS = 3
+_ROUNDS_BETWEEN_ASKING_DOCKER = 200
 _CHECKS_PER_SECOND = 5
 _TIME_TO_START = timedelta(seconds=120)  # A row is written just before its workflow is started.
 _ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
@@ -27,16 +30,21 @@ logger = logging.getLogger(__name__)
 
 
 async def reconcile_forever(client: Client, services: Services) -> None:
-    while True:
+    for round_number in itertools.count():
         await asyncio.sleep(_EVERY_SECONDS)
         try:
+            if round_number % _ROUNDS_BETWEEN_ASKING_DOCKER == 0:
+                await reap_containers(services.settings)
             await _reconcile(client, services)
         except Exception as error:
             logger.warning("Could not look for abandoned runs: %r", error)
 
 
 async def _reconcile(client: Client, services: Services) -> None:
-    for row in await services.store.runs.open_rows():
+    sandboxes = list(services.settings.folder("sandboxes").iterdir())
+    rows = await services.store.runs.open_rows()
+    await reap(sandboxes, [row["execution"] or "" for row in rows])
+    for row in rows:
         is_mine = row["host"] in (None, services.settings.host_id)
         if is_mine and (fate := await _fate(client, row["id"], row["execution"], row["created_at"])):
             if row["host"]:

@@ -1,8 +1,11 @@
 """What activities share: the store, the library, and each run as it was pinned."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 from temporalio import activity
@@ -21,14 +24,20 @@ from ..store.database import Store
 from ..store.log import EventLog, Position, RunIsOver, only
 from ..store.tables import Project
 from ..store.transcript import Transcript
-from .sandbox.backends import open_sandbox
-from .sandbox.protocol import Sandbox, SandboxSpec
+from .mcp.connections import Connections
+from .sandbox.mounts import beyond_workspace, require_allowed, shared_folder
+from .sandbox.stations import Station, stations_of
 from .workspace.folder import Folder
-from .workspace.snapshots import GIT, Snapshots, folder_of
+from .workspace.snapshots import Snapshots, folder_of
+from .workspace.view import View
+
+if TYPE_CHECKING:
+    from .sandbox.workbench import Workbench
+    from .tools.declaration import Tool
 
 
 def scratch_folder(settings: Settings, execution: str) -> Path:
-    """A run's command scripts and outputs, which are kept out of the workspace."""
+    """What a run keeps on this machine besides its workspace and its sandboxes."""
     return settings.folder("runs") / execution
 
 
@@ -45,7 +54,19 @@ class PinnedRun:
     sandbox_choice: str | None
     options: RunOptions
     replies: dict[str, list[ev.Event]] | None  # A recording that stands in for every model.
-    sandbox: Sandbox | None = None
+    # What this worker has worked out from the above.
+    tools: "dict[str, Tool] | None" = None
+    workbenches: "dict[str, Workbench]" = field(default_factory=dict)
+    pool_turns: Counter[str] = field(default_factory=Counter)
+    views: dict[str, View] = field(default_factory=dict)
+
+    @cached_property
+    def stations(self) -> dict[str, Station]:
+        return stations_of(self.team, self.agents)
+
+    def sandboxes_of(self, agent_id: str) -> list[str]:
+        """More than one, if it works in a pool."""
+        return [name for name, station in self.stations.items() if agent_id in station.agents]
 
     @property
     def team(self) -> TeamConfig:
@@ -88,6 +109,7 @@ class Services:
         self.log: EventLog = store.log
         self.library = library
         self.snapshots = Snapshots(store, settings)
+        self.mcp = Connections(settings, store)
         self._pinned: LRUCache[tuple[str, str | None], PinnedRun] = LRUCache(1000)
 
     async def run(self, run_id: str) -> PinnedRun:
@@ -132,19 +154,10 @@ class Services:
             only(await self.log.at(run.at(moment, thread)), ev.WorkspaceRecorded).snapshot
         )
 
-    async def sandbox(self, run: PinnedRun, backend: str | None = None) -> Sandbox:
-        """The run's sandbox. `backend` is given only by the activity that chooses it."""
-        if run.sandbox is None:
-            files = await self.files_at(run, "workspace")
-            spec = SandboxSpec(
-                name=f"longshift-{run.execution}",
-                workspace=run.folder.root,
-                outputs=scratch_folder(self.settings, run.execution) / "outputs",
-                read_only=tuple(path for path, entry in files.items() if entry == GIT),
-                image=run.team.base_image,
-                resources=run.team.default_resources,
-                network=run.team.network_policy == "Unrestricted",
-            )
-            chosen = backend or only(await self.log.at(run.at("sandbox")), ev.SandboxStarted).backend
-            run.sandbox = open_sandbox(chosen, spec, self.settings)
-        return run.sandbox
+    def view(self, run: PinnedRun, agent: ev.Agent) -> View:
+        if agent.sandbox not in run.views:
+            station = run.stations[agent.sandbox]
+            require_allowed(run.team, self.settings, run.folder.root)
+            read_only = shared_folder(run.team) if station.only_reads_shared else None
+            run.views[agent.sandbox] = View(run.folder, beyond_workspace(station, self.settings), read_only)
+        return run.views[agent.sandbox]

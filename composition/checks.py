@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from ..ontology.errors import choices, json_path
 from ..ontology.obligations import Obligation
 from ..ontology.plans import MAX_PLAN_STEPS, WRITERS
+from .container_checks import container_flaws
 from .fields import UNSUPPORTED, Block
 from .library import Library
 from .resolver import lead_of, usable_tools, within_reach
 from .schema import ProjectTemplate, SubagentDefaults, TeamConfig
 from .spelling import Location
 
-_NETWORK_POLICIES = ("Unrestricted", "Isolated")
 _EFFORTS = ("", "none", "off", "low", "medium", "high", "xhigh")
 _PLANNING = {"create_plan", "update_plan"}
 
@@ -33,22 +33,24 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
         ids.add(node.id)
         if node.role_id and node.role_id not in library.roles:
             yield f"{at}.role_id: no role {node.role_id!r}. {choices(node.role_id, library.roles)}"
-        for key, noun, names, known in (
-            ("profiles", "profile", node.profiles, library.profiles),
-            ("tools", "tool", node.tools, library.tool_groups),
-            ("exclude_tools", "tool", node.exclude_tools, library.tool_groups),
-        ):
+        for position, name in enumerate(node.profiles or ()):
+            if name not in library.profiles:
+                yield f"{at}.profiles[{position}]: no profile {name!r}. {choices(name, library.profiles)}"
+        for key, names in (("tools", node.tools), ("exclude_tools", node.exclude_tools)):
             for position, name in enumerate(names or ()):
-                if name not in known:
-                    yield f"{at}.{key}[{position}]: this version has no {noun} {name!r}. {choices(name, known)}"
+                if not library.has_tool(name):
+                    yield f"{at}.{key}[{position}]: {library.no_tool(name)}"
     if (children := team.subagent_defaults) and children.tools != SubagentDefaults().tools:
         for index, name in enumerate(children.tools):
-            if name not in library.tool_groups or name in _PLANNING:
+            if not library.has_tool(name) or name in _PLANNING:
                 usable = library.tool_groups.keys() - _PLANNING
                 yield f"team.subagent_defaults.tools[{index}]: subagents have no tool {name!r}. {choices(name, usable)}"
     for index, name in enumerate(team.restricted_tools or ()):
-        if name not in library.tool_groups:
-            yield f"team.restricted_tools[{index}]: no tool {name!r}. {choices(name, library.tool_groups)}"
+        if not library.has_tool(name):
+            yield f"team.restricted_tools[{index}]: {library.no_tool(name)}"
+    for index, name in enumerate(team.hooks or ()):
+        if name not in library.hooks:
+            yield f"team.hooks[{index}]: config.toml has no hook {name!r}. {choices(name, library.hooks)}"
     for index, step in enumerate(team.plan_steps or ()):
         if step.agent_id not in ids:
             yield f"team.plan_steps[{index}].agent_id: no node {step.agent_id!r}. {choices(step.agent_id, ids)}"
@@ -64,8 +66,7 @@ def reasons_not_to_run(template: ProjectTemplate, library: Library) -> Iterator[
     yield from _flaws_of_leadership(team)
     if team.topology == "single" and len(team.nodes) > 1:
         yield f"team.topology: 'single' runs one agent, but there are {len(team.nodes)}. Use 'sequential'."
-    if team.network_policy not in _NETWORK_POLICIES:
-        yield f"team.network_policy: {team.network_policy!r} is not supported in this version. Use 'Isolated'."
+    yield from container_flaws(team)
     for location in _unsupported_fields(template):
         yield f"{json_path(location)}: is not supported in this version. Remove it."
 
@@ -116,14 +117,18 @@ def doubts(team: TeamConfig, library: Library) -> Iterator[str]:
             yield f"team.nodes[{index}].required_output: {entry!r} is taken as one file's name. List each on its own."
         if node.reflection and not node.reflection.enabled and "enabled" not in node.reflection.model_fields_set:
             yield f'team.nodes[{index}].reflection: does nothing without "enabled": true.'
-        if node.requires_evidence and team.network_policy == "Isolated":
-            yield f"team.nodes[{index}]: requires evidence, but an Isolated team cannot search."
+        if node.requires_evidence and team.network_policy in ("Isolated", "SetupOnly"):
+            yield f"team.nodes[{index}]: requires evidence, but cannot search under {team.network_policy}."
+        for server in {*(node.mcp_servers or ())} - {*library.tool_groups.values(), *map(library.group_of, usable)}:
+            known = server in library.mcp_servers
+            fix = f"Add 'mcp__{server}__*' to its tools" if known else "Declare it in config.toml"
+            yield f"team.nodes[{index}].mcp_servers: {server!r} gives it no tool. {fix}."
         if node.id in idle:
             yield f"team.nodes[{index}]: nobody can give it work. Add an edge to it from a node that delegates."
         if node.requires_evidence and not {"web_search", "web_fetch"} & set(usable):
             yield f"team.nodes[{index}]: requires evidence but cannot search. Add the profile 'researcher'."
         for tool in (tool for tool in node.tools if tool not in usable):
-            yield f"team.nodes[{index}].mcp_servers: hides {tool}. Add {library.tool_groups[tool]!r} to allow it."
+            yield f"team.nodes[{index}].mcp_servers: hides {tool}. Add {library.group_of(tool)!r} to allow it."
         if (node.required_output or node.owes_requested_files) and not WRITERS & set(usable):
             yield f"team.nodes[{index}]: owes files but has no tool that writes. Add 'write_file' to its tools."
 

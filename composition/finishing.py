@@ -19,11 +19,12 @@ _FINISHER = (
 )
 _KEPT = {"config", "base_image", "default_resources", "container_init_commands", "network_policy", "circuit_breaker"}
 _KEPT |= {"step_rounds", "verification", "verifier_instance", "budget", "restricted_tools", "questions"}
+_KEPT |= {"allowed_domains", "mounted_paths", "mount_aetherium_source", "shared_workspace", "hooks"}
 
 
 def finishing_template(source: ProjectTemplate, phase: int, owed: list[str]) -> dict[str, object]:
     team, lead = source.team, lead_of(source.team)
-    runs_commands = any("run_command" in node.tools for node in team.nodes)
+    runs_commands = next((node for node in team.nodes if "run_command" in node.tools), None)
     checks = [f"( {node.check}\n)" for node in team.nodes if node.check]
     node = TeamNode(
         id="finishing-reviewer" if phase == 1 else "finisher",
@@ -31,11 +32,12 @@ def finishing_template(source: ProjectTemplate, phase: int, owed: list[str]) -> 
         profiles=["reporter" if phase == 1 else "coder" if runs_commands else "writer"],
         model_id=lead.model_id,
         preferred_instance=lead.preferred_instance,
+        container_settings=(runs_commands or lead).container_settings,
         max_turns=40,
         required_output=owed,
         check=(" && ".join(checks) or None) if phase == 2 else None,
     )
-    settings = team.model_dump(mode="json", include=_KEPT)
+    settings = team.model_dump(mode="json", include=_KEPT, exclude={"shared_workspace": {"read_only_agents"}})
     return {
         "id": f"finishing-{phase}",
         "team": settings | {"recipe": "single", "nodes": [node.model_dump(mode="json")]},

@@ -1,6 +1,6 @@
 """The library that templates draw on: roles, recipes, the model policy and tool profiles."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from ..ontology.base import Frozen
 from ..ontology.errors import BadInput, choices, problems_in
+from ..ontology.extensions import server_of
 from . import jsonc
 from .schema import CircuitBreakerConfig, Topology
 
@@ -59,9 +60,29 @@ class Library:
     recipes: Mapping[str, Recipe]
     model_policy: Mapping[str, ModelChoice]
     profiles: Mapping[str, Profile]
+    mcp_servers: Collection[str]
+    hooks: Collection[str]
+
+    def has_tool(self, name: str) -> bool:
+        """What an MCP server offers is known only once a run asks it, so any name or pattern of its counts."""
+        return name in self.tool_groups or server_of(name) in self.mcp_servers
+
+    def group_of(self, tool: str) -> str | None:
+        return self.tool_groups.get(tool, server_of(tool))
+
+    def no_tool(self, name: str) -> str:
+        if server := server_of(name):
+            return f"config.toml has no MCP server {server!r}. {choices(server, self.mcp_servers)}"
+        return f"no tool {name!r}. {choices(name, self.tool_groups)}"
 
     @classmethod
-    def load(cls, tool_groups: ToolGroups, own_folder: Path | None = None) -> "Library":
+    def load(
+        cls,
+        tool_groups: ToolGroups,
+        own_folder: Path | None = None,
+        mcp_servers: Collection[str] = (),
+        hooks: Collection[str] = (),
+    ) -> "Library":
         """The shipped library, with the entries in `own_folder` on top. Refuses an inconsistent one."""
         folders = [SHIPPED, *filter(None, [own_folder])]
         library = cls(
@@ -70,6 +91,8 @@ class Library:
             recipes=_read(folders, "recipes.json", dict[str, Recipe]),
             model_policy=_read(folders, "model-policy.json", dict[str, ModelChoice]),
             profiles=_read(folders, "tool-profiles.json", dict[str, Profile]),
+            mcp_servers=mcp_servers,
+            hooks=hooks,
         )
         if problems := list(library.inconsistencies()):
             raise BadInput("\n  ".join([f"The library in {folders[-1]} is inconsistent:", *problems]))
@@ -79,8 +102,8 @@ class Library:
         for file, entries in (("tool-profiles.json", self.profiles), ("roles.json", self.roles)):
             for name, entry in entries.items():
                 for tool in [*entry.tools, *getattr(entry, "requestable", ())]:
-                    if tool not in self.tool_groups:
-                        yield f"{file}: {name}.tools: no tool {tool!r}. {choices(tool, self.tool_groups)}"
+                    if not self.has_tool(tool):
+                        yield f"{file}: {name}.tools: {self.no_tool(tool)}"
         for name, role in self.roles.items():
             if role.model_slot not in self.model_policy:
                 yield f"roles.json: {name}.model_slot: model-policy.json has no {role.model_slot!r}. Add it."

@@ -157,15 +157,14 @@ class _Agent:
 
     def derive_servers(self) -> None:
         if self.node.mcp_servers is None:
-            groups = (self.library.tool_groups.get(tool) for tool in self.node.tools)
+            groups = (self.library.group_of(tool) for tool in self.node.tools)
             self.node.mcp_servers = list(dict.fromkeys(group for group in groups if group))
 
 
 def usable_tools(node: TeamNode | SubagentDefaults, library: Library) -> list[str]:
     """A resolved node's tools, less those whose group its `mcp_servers` leaves out."""
-    groups = library.tool_groups
-    allowed = groups.values() if node.mcp_servers is None else (None, *node.mcp_servers)
-    return [tool for tool in node.tools if tool in groups and groups[tool] in allowed]
+    known = filter(library.has_tool, node.tools)
+    return [tool for tool in known if node.mcp_servers is None or library.group_of(tool) in (None, *node.mcp_servers)]
 
 
 def requestable_tools(node: TeamNode, library: Library) -> list[str]:

@@ -7,7 +7,10 @@ from pydantic import AfterValidator, Field
 from .containers import (
     DEFAULT_IMAGE,
     AgentContainerSettings,
+    Host,
+    HostPortOrLabel,
     NetworkPolicy,
+    Port,
     ResourceLimits,
     SharedWorkspaceConfig,
     VolumeMount,
@@ -94,7 +97,9 @@ class TeamNode(Block):
     """A command that must exit with 0 in the sandbox when the agent is done."""
     cites_team_sources: bool = omitted_when(False)
     """Every address that the agent writes must come from a search or fetch by someone in this run."""
-    container_settings: Annotated[AgentContainerSettings | None, UNSUPPORTED] = omitted_when(None)
+    container_settings: AgentContainerSettings | None = omitted_when(None)
+    skills: list[str] | None = omitted_when(None)
+    """The skills that it is offered. Null is all."""
 
 
 class TeamEdge(Block):
@@ -120,6 +125,7 @@ class SubagentDefaults(Block):
     max_turns: Positive = 15
     preferred_instance: str | None = None
     mcp_servers: list[str] | None = None
+    container_settings: AgentContainerSettings | None = omitted_when(None)
 
 
 class ThinkingModelOverrides(Block):
@@ -184,18 +190,20 @@ class TeamConfig(Block):
     """A preset that sets the topology and fills `edges` and `circuit_breaker` when they are empty."""
     base_image: str = DEFAULT_IMAGE
     """The Docker image that commands run in."""
-    persistent_container: Annotated[bool, UNSUPPORTED] = False
+    persistent_container: bool = False
+    """Keep the sandbox, with all that was installed in it, for the project's next run."""
     default_resources: ResourceLimits = Field(default_factory=ResourceLimits)
-    exposed_ports: Annotated[dict[str, str] | None, UNSUPPORTED] = None
-    container_ports: Annotated[list[str] | None, UNSUPPORTED] = None
+    exposed_ports: dict[Port, HostPortOrLabel] | None = Field(default=None, max_length=100)
+    """Ports of the sandbox, each with a port of this machine's loopback, or with a label to get any free one."""
+    container_ports: list[Port] | None = Field(default=None, max_length=100)
     circuit_breaker: CircuitBreakerConfig | None = None
     knowledge_packs: Annotated[list[str] | None, UNSUPPORTED] = None
     auto_detect_knowledge: Annotated[bool, UNSUPPORTED] = False
-    mount_aetherium_source: Annotated[bool, UNSUPPORTED] = False
+    mount_aetherium_source: bool = False
     container_init_commands: list[str] | None = Field(default=None, max_length=200)
     """Run once, as root, before any agent. One that fails ends the run."""
     network_policy: NetworkPolicy = "Unrestricted"
-    allowed_domains: Annotated[list[str] | None, UNSUPPORTED] = None
+    allowed_domains: list[Host] | None = Field(default=None, max_length=1000)
     subagent_defaults: SubagentDefaults | None = None
     target_collections: Annotated[list[str] | None, UNSUPPORTED] = None
     tool_requests: ToolRequests | None = None
@@ -214,8 +222,10 @@ class TeamConfig(Block):
     finishing_phase: Annotated[int, Field(ge=0, le=2), UNSUPPORTED] = omitted_when(0)
     project_brief: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
     generation_notes: Annotated[list[str] | None, UNSUPPORTED] = None
-    mounted_paths: Annotated[list[VolumeMount] | None, UNSUPPORTED] = omitted_when(None)
-    shared_workspace: Annotated[SharedWorkspaceConfig | None, UNSUPPORTED] = omitted_when(None)
+    mounted_paths: Annotated[list[VolumeMount], Field(max_length=100)] | None = omitted_when(None)
+    shared_workspace: SharedWorkspaceConfig | None = omitted_when(None)
+    hooks: list[str] | None = omitted_when(None)
+    """The operator's opt-in hooks that this team wants."""
     verification: VerificationConfig | None = omitted_when(None)
     decisions: list[Decision] | None = omitted_when(None)
     """What the decision layer asks about each step, when the operator has switched it on."""

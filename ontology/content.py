@@ -21,7 +21,7 @@ class ThinkingBlock(Frozen):
 class ImageBlock(Frozen):
     type: Literal["image"] = "image"
     media_type: str
-    digest: str
+    data: str  # Base64. Any worker must be able to send it to a model.
 
 
 class ToolUseBlock(Frozen):

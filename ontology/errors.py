@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # A sandbox's warden imports this, and starts faster without pydantic.
+    from pydantic import ValidationError
 
 
 class LongshiftError(Exception):
@@ -26,7 +28,7 @@ def json_path(location: Iterable[str | int]) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 
-def problems_in(error: ValidationError) -> list[str]:
+def problems_in(error: "ValidationError") -> list[str]:
     """One line per invalid value, each starting with its path."""
     lines = []
     for item in error.errors(include_url=False):

@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
+from .access import Binding
 from .base import Frozen
 from .content import ContentBlock
+from .extensions import HookPoint, McpTool
 from .operators import QuestionKind
 from .plans import Plan
 from .runs import Absence, FileChange, Lineage, RunStatus, StepKind, StepStatus, Usage, Verification
+from .sandboxes import SandboxOrigin
 
 SCHEMA_VERSION = 1
 
@@ -127,6 +130,32 @@ class ToolUse(Frozen):
     raw_input: str | None = None
 
 
+class ToolStarted(Frozen):
+    """A call whose effect lies outside the sandbox is about to be made, and must not be made again."""
+
+    type: Literal["agent.tool_started"] = "agent.tool_started"
+    tool_use_id: str
+
+
+class ToolsListed(Frozen):
+    type: Literal["mcp.tools_listed"] = "mcp.tools_listed"
+    tools: dict[str, McpTool]
+
+
+class HookRan(Frozen):
+    type: Literal["hook.ran"] = "hook.ran"
+    hook: str
+    on: HookPoint
+    tool_use_id: str | None = None
+    decision: Literal["allow", "deny", "modify"]
+    reason: str = ""
+    replacement: dict[str, Any] | str | None = None
+
+    @property
+    def refusal(self) -> str:
+        return f"The hook {self.hook} said no: {self.reason}"
+
+
 class ToolResult(Frozen):
     type: Literal["agent.tool_result"] = "agent.tool_result"
     tool_use_id: str
@@ -169,6 +198,9 @@ class Agent(Frozen):
     reasoning_effort: str | None
     max_turns: int
     slot_capacity: int
+    version: str | None = None  # Such as website/builder@3.
+    binding: Binding = Field(default_factory=Binding)
+    sandbox: str = "@team"
 
 
 class ThreadStarted(Frozen):
@@ -182,6 +214,7 @@ class ThreadStarted(Frozen):
     owed: list[str]
     check: str | None
     relevant_files: list[str]  # Existing files that the task concerns.
+    refusal: str | None = None  # A hook's, which keeps the agent from working.
 
 
 class ThreadStopped(Frozen):
@@ -251,11 +284,23 @@ class StepFinished(_Judged):
     verification_status: Verification | None = None
 
 
-class CheckRan(Frozen):
-    type: Literal["step.check_ran"] = "step.check_ran"
+class Ran(Frozen):
     command: str
     exit_code: int | None
-    output: str
+    output: str  # Empty for an agent's command, whose result holds it.
+    agent: str | None = None  # None for an operator.
+    sandbox: str = ""
+    container_id: str = ""
+    working_directory: str = ""
+    duration_ms: int = 0
+
+
+class CommandRan(Ran):
+    type: Literal["sandbox.command_ran"] = "sandbox.command_ran"
+
+
+class CheckRan(Ran):
+    type: Literal["step.check_ran"] = "step.check_ran"
 
 
 class Criterion(Frozen):
@@ -326,13 +371,33 @@ class SandboxStarted(Frozen):
     backend: str
     network: bool
     description: str
+    origin: SandboxOrigin | None = None
 
 
-class InitCommandRan(Frozen):
+class InitCommandRan(Ran):
     type: Literal["sandbox.init_command"] = "sandbox.init_command"
-    command: str
-    exit_code: int | None
-    output: str
+
+
+class PortPublished(Frozen):
+    type: Literal["sandbox.port_published"] = "sandbox.port_published"
+    sandbox: str
+    container_port: int
+    host_port: int
+    label: str
+
+
+class LimitReached(Frozen):
+    type: Literal["sandbox.limit_reached"] = "sandbox.limit_reached"
+    sandbox: str
+    limit: Literal["memory_limit", "process_limit", "disk_quota"]
+
+
+class NetworkRefused(Frozen):
+    type: Literal["network.refused"] = "network.refused"
+    sandbox: str | None  # None for a web tool.
+    host: str
+    port: int | None
+    reason: str
 
 
 class DeploymentChanged(Frozen):
@@ -383,7 +448,10 @@ Event = Annotated[
     | AgentMessage
     | AgentThinking
     | ToolUse
+    | ToolStarted
     | ToolResult
+    | ToolsListed
+    | HookRan
     | ContextCompacted
     | ContextLimited
     | ThreadStarted
@@ -402,6 +470,10 @@ Event = Annotated[
     | WorkspaceRestored
     | SandboxStarted
     | InitCommandRan
+    | CommandRan
+    | PortPublished
+    | LimitReached
+    | NetworkRefused
     | DeploymentChanged
     | Notice
     | RunRunning

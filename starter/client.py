@@ -26,6 +26,8 @@ from .stack.stack import Stack
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowHandle
 
+    from .sandboxes import Sandboxes
+
 _LONGEST_ANSWER = 100_000
 
 
@@ -182,6 +184,11 @@ class Longshift:
         if gate := await (await self.store()).finishing.get(project):
             return gate
         raise BadInput(f"Project {project!r} has no finishing pass.")
+
+    async def sandboxes(self) -> "Sandboxes":
+        from .sandboxes import Sandboxes
+
+        return Sandboxes(await self.store(), self.settings)
 
     async def delete_project(self, name: str) -> None:
         from .housekeeping import delete_project

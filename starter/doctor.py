@@ -68,7 +68,7 @@ async def _sandbox(stack: Stack) -> Finding:
     await install([BUBBLEWRAP], settings, lambda _: None)
     if problem := await bubblewrap.why_unusable(bubblewrap_program(settings)):
         return "problem", problem
-    return "ok", "bubblewrap, which gives commands no network. Docker is used instead when it runs."
+    return "ok", "bubblewrap. Docker is used instead when it runs."
 
 
 async def _model(stack: Stack) -> Finding:

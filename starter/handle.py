@@ -16,6 +16,7 @@ from ..ontology.errors import BadInput, problems_in
 from ..ontology.operators import Interrupt, Steer
 from ..ontology.recordings import Recording
 from ..ontology.runs import Overrides, Restoration, RunStatus
+from ..ontology.sandboxes import CommandLog, ContainerSnapshot
 from ..ontology.views import FileVersion, Run
 from ..store.database import OUTAGES
 from ..store.log import Position, first
@@ -150,6 +151,18 @@ class RunHandle:
         from .changes import versions
 
         return await versions(await self._client.store(), self.id, path)
+
+    async def exec(
+        self, command: str, *, agent: str | None = None, timeout_seconds: int | None = None
+    ) -> ev.CommandRan:
+        """Run a command in the run's sandbox or, if that is gone, in a fresh one around its workspace."""
+        return await (await self._client.sandboxes()).execute(self.id, command, agent, timeout_seconds)
+
+    async def commands(self) -> list[CommandLog]:
+        return await (await self._client.store()).log.commands(self.id)
+
+    async def snapshot(self, name: str = "", *, agent: str | None = None) -> ContainerSnapshot:
+        return await (await self._client.sandboxes()).snapshot(self.id, name, agent)
 
     async def record(self) -> Recording:
         from .recordings import record

@@ -11,6 +11,9 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from ..activities.sandbox.backends import remove_sandbox, remove_snapshot
+from ..activities.sandbox.lifecycle import folders_of
+from ..activities.sandbox.specs import project_owner, run_owner, snapshot_folder
 from ..activities.services import scratch_folder
 from ..activities.workspace.access import unregister
 from ..activities.workspace.folder import remove_tree
@@ -29,8 +32,8 @@ from .histories import chain
 
 
 def _refuse_other_host(project: Project | None, settings: Settings) -> None:
-    if project and project.host != settings.host_id:
-        raise BadInput(f"Project {project.name!r} lives on host {project.host}. Run this command there.")
+    if project:
+        project.refuse_other_host(settings.host_id)
 
 
 async def _refuse_while_finishing(store: Store, project: Project | None) -> None:
@@ -100,6 +103,10 @@ async def delete_project(store: Store, temporal: Client, settings: Settings, nam
             raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
         runs = await session.exec(select(BuildRun.id).where(BuildRun.project_id == project.id))
         await _delete_runs(store, temporal, settings, list(runs))
+        for folder in folders_of(settings, project_owner(project.id)):
+            await remove_sandbox(folder)
+        for snapshot in await store.container_snapshots.listed(Project.id == project.id):
+            await remove_snapshot(snapshot_folder(settings.home, snapshot.id))
         await session.delete(await session.get_one(Project, project.id))
         if project.managed:
             await asyncio.to_thread(remove_tree, Path(project.local_path))
@@ -115,7 +122,10 @@ async def _delete_runs(store: Store, temporal: Client, settings: Settings, run_i
             await _delete_histories(temporal, workflow_id)
         row, _ = await store.runs.row(run_id) or (None, None)
         if row and row.execution:
-            await asyncio.to_thread(remove_tree, scratch_folder(settings, row.execution))
+            kept_outputs = settings.folder("sandboxes").glob(f"project-*/outputs/{run_owner(row.execution)}")
+            for folder in (scratch_folder(settings, row.execution), *kept_outputs):
+                if not folder.is_symlink():
+                    await asyncio.to_thread(remove_tree, folder)
         await store.runs.delete(run_id)
     await Snapshots(store, settings).sweep()
 

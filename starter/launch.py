@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from ..activities.agents import settle_agents
 from ..activities.models.slots import Slots
+from ..activities.sandbox.mounts import require_allowed
 from ..activities.tools.catalog import load_library
 from ..activities.workspace.access import register
 from ..composition.loading import load, read_named
@@ -79,5 +80,6 @@ def _check(
     team = load(written, library, request.overrides, source).template.team
     if recording or not settings.local_worker:  # Without a worker here, the slots are another machine's.
         return []
+    require_allowed(team, settings)
     agents = settle_agents(team, library, Slots(settings), settings)
     return list(dict.fromkeys(agent.model for agent in agents.values() if agent.slot == LOCAL_SLOT))

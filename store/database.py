@@ -13,7 +13,9 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from ..ontology.errors import BadInput, LongshiftError
 from ..settings import Settings
 from . import migrations
+from .access import Access
 from .blobs import Blobs
+from .container_snapshots import ContainerSnapshots
 from .finishing import FinishingGates
 from .live import LiveText
 from .log import EventLog
@@ -49,6 +51,8 @@ class Store:
     live: LiveText
     blobs: Blobs
     sealer: Sealer
+    access: Access
+    container_snapshots: ContainerSnapshots
 
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
@@ -84,8 +88,12 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             async with engine.begin() as connection:
                 await connection.run_sync(migrations.upgrade, current)
         log, runs = EventLog(pool), Runs(engine, pool)
-        blobs = Blobs(settings.folder("blobs"))
-        yield Store(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(pool), blobs, Sealer(settings))
+        blobs, sealer = Blobs(settings.folder("blobs")), Sealer(settings)
+        yield Store(
+            *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(pool), blobs, sealer),
+            access=Access(runs, pool, sealer),
+            container_snapshots=ContainerSnapshots(runs, pool),
+        )
     finally:
         pool.terminate()
         await engine.dispose()

@@ -13,6 +13,7 @@ import asyncpg
 from ..ontology import events as ev
 from ..ontology.errors import LongshiftError
 from ..ontology.runs import Usage
+from ..ontology.sandboxes import CommandLog
 from .projections import changes_rows, project
 
 _PAGE = 500
@@ -58,6 +59,8 @@ def _subject(event: ev.Event) -> str | None:
             return "budget"
         case ev.PlanWritten():
             return "plan"
+        case ev.PortPublished():
+            return "port"
         case (
             ev.WorkspaceRecorded() | ev.WorkspaceRestored() | ev.StepFinished() | ev.SteerQueued() | ev.SteerDelivered()
         ):
@@ -173,6 +176,11 @@ class EventLog:
     async def tool_audit(self, run: str) -> list[dict[str, Any]]:
         query = 'SELECT * FROM "ToolSecurityAuditEntries" WHERE "BuildRunId" = $1 ORDER BY "Seq"'
         return [dict(row) for row in await self._pool.fetch(query, run)]
+
+    async def commands(self, run: str) -> list[CommandLog]:
+        query = "SELECT * FROM container_command_logs WHERE build_run_id = $1 ORDER BY seq"
+        rows = map(dict, await self._pool.fetch(query, run))
+        return [CommandLog(**row | {"command": row["command"] + (row["arguments"] or "")}) for row in rows]
 
 
 async def by_position(logged: AsyncIterator[ev.Logged]) -> AsyncIterator[list[ev.Logged]]:

@@ -1,4 +1,4 @@
-"""Encryption at rest, for the API key that a run was started with."""
+"""Encryption at rest, for credentials and for the API key that a run was started with."""
 
 from functools import cached_property
 
@@ -20,13 +20,19 @@ class Sealer:
         except ValueError:
             raise BadInput("secret_key must be 32 bytes in base64, as from `openssl rand -base64 32`.") from None
 
-    def seal(self, slot: Slot) -> str:
-        return self._fernet.encrypt(slot.model_dump_json().encode()).decode()
+    def encrypt(self, text: str) -> str:
+        return self._fernet.encrypt(text.encode()).decode()
 
-    def unseal(self, sealed: str) -> Slot:
+    def decrypt(self, sealed: str) -> str:
         try:
-            return Slot.model_validate_json(self._fernet.decrypt(sealed))
+            return self._fernet.decrypt(sealed).decode()
         except InvalidToken:
             raise LongshiftError(
-                "This worker cannot decrypt the run's API key. Give every machine the same LONGSHIFT_SECRET_KEY."
+                "This worker cannot decrypt a stored key. Give every machine the same LONGSHIFT_SECRET_KEY."
             ) from None
+
+    def seal(self, slot: Slot) -> str:
+        return self.encrypt(slot.model_dump_json())
+
+    def unseal(self, sealed: str) -> Slot:
+        return Slot.model_validate_json(self.decrypt(sealed))

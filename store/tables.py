@@ -21,9 +21,9 @@ def _counter() -> Any:
     return Field(default=0, sa_type=sa.BigInteger)
 
 
-def _json() -> Any:
+def _json(*, required: bool = False) -> Any:
     # Not jsonb, which refuses NUL and reorders keys.
-    return Field(default=None, sa_type=sa.JSON(none_as_null=True))  # pyright: ignore
+    return Field(default=None, sa_type=sa.JSON(none_as_null=True), nullable=not required)  # pyright: ignore
 
 
 class Project(SQLModel, table=True):
@@ -37,6 +37,10 @@ class Project(SQLModel, table=True):
     local_path: str
     managed: bool  # False for a user's own folder, which is never deleted.
     created_at: datetime = Field(default_factory=_now)
+
+    def refuse_other_host(self, host: str) -> None:
+        if self.host != host:
+            raise BadInput(f"Project {self.name!r} lives on host {self.host}. Run this command there.")
 
     def refuse_other_folder(self, folder: str | None) -> None:
         if folder not in (None, self.local_path):
@@ -154,6 +158,56 @@ class FinishingGate(SQLModel, table=True):
     sealed_slot: str | None = None
     sandbox_choice: str | None = None
     source_template: dict[str, Any] | None = _json()
+
+
+class CredentialRow(SQLModel, table=True):
+    __tablename__ = "credentials"  # pyright: ignore[reportAssignmentType]
+
+    vault: str = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    hosts: list[str] = _json(required=True)
+    header: str
+    template: str
+    variable: str | None = None
+    sealed_secret: str
+
+
+class RoleBinding(SQLModel, table=True):
+    __tablename__ = "role_bindings"  # pyright: ignore[reportAssignmentType]
+
+    name: str = Field(primary_key=True)
+    project: str | None = None
+    agents: list[str] = _json(required=True)
+    allowed_tools: list[str] | None = _json()
+    denied_tools: list[str] = _json(required=True)
+    vaults: list[str] = _json(required=True)
+
+
+class AgentRow(SQLModel, table=True):
+    """One version of an agent. Rows are only ever added."""
+
+    __tablename__ = "agents"  # pyright: ignore[reportAssignmentType]
+    __table_args__ = (sa.UniqueConstraint("name", "digest", name="uq_agents_digest"),)
+
+    name: str = Field(primary_key=True)
+    version: int = Field(primary_key=True)
+    digest: str
+    definition: dict[str, Any] = _json(required=True)
+    created_at: datetime
+
+
+class ContainerSnapshotRow(SQLModel, table=True):
+    __tablename__ = "container_snapshots"  # pyright: ignore[reportAssignmentType]
+
+    id: str = Field(primary_key=True)
+    project_id: int = Field(foreign_key="projects.id", ondelete="CASCADE", index=True)
+    name: str
+    backend: str
+    base_image: str
+    size: int = _counter()
+    created_at: datetime = Field(default_factory=_now)
+    restored_at: datetime | None = None
+    deleted_at: datetime | None = None
 
 
 class EventRow(SQLModel, table=True):

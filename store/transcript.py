@@ -8,10 +8,11 @@ from typing import Any
 from cachetools import LRUCache
 
 from ..ontology import events as ev
-from ..ontology.content import text_of
+from ..ontology.content import ImageBlock, as_blocks, text_of
 from .log import EventLog
 
 _CACHED_THREADS = 1000
+_IMAGE_SIZE = 6000  # An image costs about as many tokens as this much text.
 
 
 def _steer(text: str) -> str:
@@ -29,7 +30,8 @@ class Exchange:
     results: dict[str, ev.ToolResult] = field(default_factory=dict)
     follow_ups: list[str] = field(default_factory=list)
     size: int = 0
-    encoded: dict[str, bytes] = field(default_factory=dict)  # By wire format, so each is encoded once.
+    image_bytes: int = 0
+    encoded: dict[tuple[str, bool], bytes] = field(default_factory=dict)  # By wire format, so each is encoded once.
 
 
 @dataclass
@@ -92,8 +94,12 @@ class Transcript:
                 self._grow(str(event.input)).calls.append(event)
                 self.tool_calls[event.name] += 1
             case ev.ToolResult():
-                self._grow(text_of(event.content)).results[event.tool_use_id] = event
+                images = [len(block.data) for block in event.content if isinstance(block, ImageBlock)]
+                self._grow(text_of(event.content), len(images)).results[event.tool_use_id] = event
+                self.exchanges[-1].image_bytes += sum(images)
                 self.seen |= event.seen
+            case ev.HookRan():
+                self._heed(event)
             case ev.ArtifactWritten():
                 self.written[event.path] = event.digest
             case ev.PlanWritten(type="plan.created"):
@@ -116,9 +122,26 @@ class Transcript:
             self.task = "\n\n".join(filter(None, [self.task, text]))
             self.opening_size = len(self.agent.system_prompt.encode()) + len(self.task.encode())
 
-    def _grow(self, text: str) -> Exchange:
+    def _heed(self, hook: ev.HookRan) -> None:
+        """The log keeps what was really sent and returned. The conversation goes on with what hooks made of it."""
+        if hook.on == "before_compaction" and hook.decision == "deny":
+            self.just_compacted = True
+        elif hook.on == "before_tool" and hook.decision == "modify":
+            latest = self._grow("")
+            change = {"input": hook.replacement}
+            latest.calls = [
+                c.model_copy(update=change) if c.tool_use_id == hook.tool_use_id else c for c in latest.calls
+            ]
+        elif hook.on == "after_tool" and hook.decision != "allow" and hook.tool_use_id:
+            withheld = hook.decision == "deny"
+            text = f"The call ran, but its result is withheld. {hook.refusal}" if withheld else str(hook.replacement)
+            result = (results := self._grow(text).results)[hook.tool_use_id]
+            change = {"content": as_blocks(text), "is_error": result.is_error or withheld}
+            results[hook.tool_use_id] = result.model_copy(update=change)
+
+    def _grow(self, text: str, images: int = 0) -> Exchange:
         latest = self.exchanges[-1]
-        added = len(text.encode()) + 40  # Roles, ids and the chat template's own marks.
+        added = len(text.encode()) + images * _IMAGE_SIZE + 40  # Roles, ids and the chat template's own marks.
         latest.size += added
         latest.encoded.clear()
         self.exchanges_size += added

@@ -4,10 +4,13 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from longshift.activities.tools.catalog import load_library
+from longshift.composition.containers import DEFAULT_IMAGE
 from longshift.settings import Settings
 from support.docker_engine import engine_with_image
 from support.homes import Ended, Home, forget_the_users_settings
 from support.model_server import ModelServer
+from support.outside import hosts_outside
+from support.sandbox import started_box
 
 forget_the_users_settings()
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -62,10 +65,28 @@ def docker_image():
         yield image
 
 
+@pytest.fixture(scope="session")
+def outside(tmp_path_factory):
+    with hosts_outside(tmp_path_factory.mktemp("outside")) as hosts:
+        yield hosts
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def backend(request):
+    """Its name, and an image for it."""
+    return request.param, request.getfixturevalue("docker_image") if request.param == "docker" else DEFAULT_IMAGE
+
+
 @pytest.fixture
 def workspace(tmp_path):
     (tmp_path / "workspace").mkdir()
     return tmp_path / "workspace"
+
+
+@pytest.fixture
+async def box(backend, workspace, tmp_path):
+    async with started_box(*backend, workspace, tmp_path) as box:
+        yield box
 
 
 @pytest.fixture

@@ -1,71 +1,23 @@
-"""What every sandbox backend must do."""
+"""What every sandbox backend must do. `test_sandbox_network.py` has the rest."""
 
 import asyncio
-import itertools
 import os
-import secrets
-import socket
-from dataclasses import replace
+import shutil
 
 import docker
 import pytest
 
-from longshift.activities.sandbox.backends import open_sandbox
-from longshift.activities.sandbox.jobs import Job, Outcome, forbid_new_jobs
-from longshift.activities.sandbox.protocol import SandboxError, SandboxSpec
-from longshift.composition.containers import DEFAULT_IMAGE, ResourceLimits
+from longshift.activities.sandbox.backends import suspend
+from longshift.activities.sandbox.jobs import Outcome, forbid_new_jobs
+from longshift.activities.sandbox.protocol import Launch, Mount
 from longshift.settings import Settings
-from longshift.starter.stack.programs import BUBBLEWRAP, install
 from support.homes import eventually
+from support.sandbox import LIMITS
 
 TICKING = "(while :; do echo x >> tick; sleep 0.02; done)"
+MB = 2**20
+
 only_docker = pytest.mark.parametrize("backend", ["docker"], indirect=True)
-
-
-class Box:
-    def __init__(self, backend, spec):
-        self.backend, self.spec, self.opened = backend, spec, []
-        self._names = (f"job-{n}" for n in itertools.count())
-
-    async def start(self, **changes):
-        """Each call gives a new object, as another worker would have."""
-        self.sandbox = open_sandbox(self.backend, replace(self.spec, **changes), Settings())
-        self.opened.append(self.sandbox)
-        await self.sandbox.start()
-
-    async def run(self, command, seconds=60, name=None, max_output=2**26, **options):
-        job = Job(self.sandbox, name or next(self._names))
-        return await job.run(command, seconds, max_output, **options), job.output(2**23)
-
-    async def output(self, command, **options):
-        outcome, output = await self.run(command, **options)
-        assert outcome == Outcome("exited", 0), output
-        return output.strip()
-
-    async def fails(self, command):
-        return (await self.run(command))[0].exit_code not in (0, None)
-
-
-@pytest.fixture(params=["bubblewrap", "docker"])
-def backend(request):
-    return request.param, request.getfixturevalue("docker_image") if request.param == "docker" else DEFAULT_IMAGE
-
-
-@pytest.fixture
-async def box(backend, workspace, tmp_path):
-    name, image = backend
-    if name == "bubblewrap":
-        await install([BUBBLEWRAP], Settings(), print)
-    (outputs := tmp_path / "scratch" / "outputs").mkdir(parents=True)
-    (workspace / ".git").mkdir()
-    spec = SandboxSpec(
-        f"contract-{secrets.token_hex(6)}", workspace, outputs, (".git",), image, ResourceLimits(), False
-    )
-    box = Box(name, spec)
-    await box.start()
-    yield box
-    for sandbox in box.opened:
-        await sandbox.stop()
 
 
 async def has_stopped_ticking(workspace):
@@ -112,7 +64,7 @@ async def test_background_processes_last_until_the_sandbox_stops(box, workspace)
     await box.output(f"{TICKING} &")
     await eventually((workspace / "tick").exists)
     assert not await has_stopped_ticking(workspace)
-    await box.sandbox.stop()
+    await box.remove()
     assert await has_stopped_ticking(workspace)
 
 
@@ -122,7 +74,7 @@ async def test_a_job_runs_once_however_often_it_is_asked_for(box, workspace):
     await eventually((workspace / "n").exists)
     first.cancel()
     await box.start()
-    await box.sandbox.launch("once", 60, as_root=False)
+    await box.sandbox.launch("once", Launch(60, MB, None))
 
     answers = [
         *await asyncio.gather(*(box.run(command, name="once") for _ in range(2))),
@@ -136,17 +88,19 @@ async def test_a_job_that_died_with_its_sandbox_is_lost_and_not_repeated(box, wo
     first = asyncio.create_task(box.run("echo x >> n; sleep 60", name="once"))
     await eventually((workspace / "n").exists)
     first.cancel()
-    await box.sandbox.stop()
+    await suspend(box.spec.folder)
     await box.start()
     assert (await box.run("echo x >> n", name="once"))[0].end == "lost" and (workspace / "n").read_text() == "x\n"
 
 
 async def test_nothing_starts_once_the_run_has_ended(box, workspace):
-    forbid_new_jobs(box.sandbox)
+    forbid_new_jobs(box.spec.outputs)
     assert (await box.run("touch late"))[0].end == "lost" and not (workspace / "late").exists()
 
 
 async def test_what_root_made_stays_usable(box, workspace):
+    await box.remove()
+    await box.start(installs=True)
     assert await box.output("mkdir out; echo a > out/a; id -u", as_root=True) == "0"
     await box.sandbox.hand_back_files()
     assert await box.output("echo b >> out/a; cat out/a") == "a\nb"
@@ -166,43 +120,88 @@ async def test_the_output_cannot_be_swapped_for_a_host_file(box, tmp_path):
     assert await box.output(f"ln -sf {tmp_path}/secret /outputs/$LONGSHIFT_JOB.log") == ""
 
 
-@pytest.mark.parametrize("network", [False, True])
-async def test_a_service_on_the_hosts_loopback_is_out_of_reach(box, network):
-    await box.sandbox.stop()
-    await box.start(network=network)
-    with socket.create_server(("127.0.0.1", 0)) as service:
-        _, output = await box.run(f"exec 3<> /dev/tcp/127.0.0.1/{service.getsockname()[1]}")
-    assert "Connection refused" in output
+async def test_commands_have_no_capabilities_and_can_gain_none(box):
+    status = dict(
+        line.split(":\t") for line in (await box.output("grep -E '^(Cap|NoNew)' /proc/self/status")).split("\n")
+    )
+    assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0 and status["NoNewPrivs"] == "1"
+    assert await box.fails("python3 -c 'import socket; socket.socket(socket.AF_PACKET, socket.SOCK_RAW)'")
+
+
+async def test_mounts_variables_and_the_working_directory(box, tmp_path):
+    for name in ("theirs", "ours"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "theirs" / "a").write_text("read me")
+    (tmp_path / "swapped").symlink_to(tmp_path / "theirs")
+    mounts = (
+        Mount(tmp_path / "theirs", "/data", True),
+        Mount(tmp_path / "ours", "/out"),
+        Mount(tmp_path / "swapped", "/s"),
+    )
+    await box.remove()
+    await box.start(
+        mounts=(*box.spec.mounts, *mounts), environment={"WORD": "$a b"}, working_directory="/workspace/app"
+    )
+    assert await box.output('cp /data/a /out/b; echo "$WORD"; pwd') == "$a b\n/workspace/app"
+    assert (tmp_path / "ours" / "b").read_text() == "read me"
+    assert await box.fails("touch /data/x") and await box.fails("cat /s/a")
+
+
+async def test_a_sleeping_sandbox_keeps_its_files_and_a_removed_one_is_born_again(box):
+    await box.output("echo kept > /tmp/note")
+    born = (await box.sandbox.wake()).birth
+    await suspend(box.spec.folder)
+    assert await box.output("cat /tmp/note") == "kept" and (await box.sandbox.wake()).birth == born
+    if box.backend == "docker":
+        docker.from_env().containers.get(box.sandbox.name).remove(force=True)
+    else:
+        shutil.rmtree(box.spec.folder)
+    assert await box.fails("cat /tmp/note") and (await box.sandbox.wake()).birth != born
+
+
+async def test_a_snapshot_holds_what_was_installed(box, tmp_path):
+    await box.output("echo saved > /tmp/note")
+    assert await box.sandbox.save(box.snapshot) > 0
+    await box.output("echo later > /tmp/note")
+    await box.remove()
+    await box.start(snapshot=box.snapshot)
+    assert await box.output("cat /tmp/note") == "saved"
+
+
+@pytest.mark.parametrize(
+    ("limit", "command"),
+    [
+        ("memory_limit", "python3 -c 'import time; hog = b\"x\" * 400_000_000; time.sleep(20)'"),
+        (
+            "memory_limit",
+            "for n in 1 2 3 4 5; do python3 -c 'import time; h = b\"x\" * 40_000_000; time.sleep(3)' & done; wait",
+        ),
+        ("process_limit", "for n in $(seq 300); do sleep 20 & done; wait"),
+        ("disk_quota", "for n in $(seq 400); do head -c 1000000 /dev/zero > part$n; sleep 0.01; done; sleep 20"),
+        ("disk_quota", "head -c 400000000 /dev/zero > /tmp/one"),
+        ("disk_quota", "(sleep 0.2; head -c 30000000 /dev/zero | tee /tmp/a > b; sleep 20) & sleep 20"),
+    ],
+)
+async def test_passing_a_limit_is_named_and_the_sandbox_goes_on(box, workspace, limit, command):
+    await box.remove()
+    await box.start(limits=LIMITS._replace(memory=100 * MB, processes=64, disk=40 * MB))
+    outcome, _ = await box.run(command, seconds=15)
+    assert outcome.end != "timed_out" and {incident.limit for incident in box.incidents()} == {limit}
+    assert sum(file.stat().st_size for file in workspace.iterdir()) < 200 * MB
+    assert await box.output("rm -f part* b /tmp/a /tmp/one; echo fine") == "fine" and not box.incidents()
+
+
+async def test_what_was_there_before_does_not_count_and_a_full_sandbox_cannot_grow(box, workspace):
+    await box.remove()
+    (workspace / "large").write_bytes(os.urandom(30 * MB))
+    await box.start(limits=LIMITS._replace(disk=20 * MB))
+    assert await box.output("head -c 10000000 large > some") == "" and not box.incidents()
+    await box.run("cat large > more")
+    assert box.incidents() and await box.fails("cat large > again") and (workspace / "again").stat().st_size <= MB
 
 
 @only_docker
-async def test_the_network_policy_decides_whether_a_neighbour_is_reachable(box):
-    server = docker.from_env().containers.run(box.spec.image, "python3 -m http.server 80", detach=True)
-    try:
-        server.reload()
-        address = server.attrs["NetworkSettings"]["Networks"]["bridge"]["IPAddress"]
-        connect = f"for n in $(seq 20); do (exec 3<> /dev/tcp/{address}/80) && exit; sleep 0.2; done; exit 1"
-        assert await box.fails(connect)
-        await box.sandbox.stop()
-        await box.start(network=True)
-        assert not await box.fails(connect)
-    finally:
-        server.remove(force=True)
-
-
-@only_docker
-async def test_limits_hold(box):
-    await box.sandbox.stop()
-    await box.start(resources=ResourceLimits(cpu_limit="0.5", memory_limit="64m"))
-    assert (await box.run("python3 -c 'b\"x\" * 300_000_000'"))[0] == Outcome("exited", 137)
-    assert docker.from_env().containers.get(box.spec.name).attrs["HostConfig"]["NanoCpus"] == 500_000_000
-
-
-@only_docker
-async def test_a_stopped_container_comes_back_and_a_removed_one_is_an_error(box):
-    container = docker.from_env().containers.get(box.spec.name)
-    container.stop(timeout=0)
-    assert await box.output("echo back") == "back"
-    container.remove(force=True)
-    with pytest.raises(SandboxError, match="was removed"):
-        await box.run("true")
+async def test_the_cores_are_limited(box):
+    await box.remove()
+    await box.start(limits=LIMITS._replace(cores=0.5))
+    assert docker.from_env().containers.get(box.sandbox.name).attrs["HostConfig"]["NanoCpus"] == 500_000_000

@@ -61,7 +61,7 @@ def test_keys_are_read_in_any_casing(random):
         if not isinstance(value, dict):
             return value
         style = random.choice([to_camel, to_pascal, to_snake, str.upper, lambda key: key.replace("_", "-")])
-        free_form = ("exposed_ports", "environmentVariables", "poolSettings")
+        free_form = ("exposed_ports", "environmentVariables")
         return {
             key if key == "x_position" else style(key): item if key in free_form else recased(item)
             for key, item in value.items()
@@ -127,15 +127,21 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
         (team(network_policy="Isolated", networkPolicy="Unrestricted"), "team.network_policy: 'network_policy' and"),
         (team() | {"networkPolicy": "Isolated"}, "networkPolicy: has no effect here. Move it to team.network_policy"),
         (team(network_policy="Closed"), "team.network_policy: Input should be 'Unrestricted'"),
-        (team(node(tools=["Write_File"])), "team.nodes[0].tools[0]: this version has no tool 'Write_File'. Did you"),
+        (team(node(tools=["Write_File"])), "team.nodes[0].tools[0]: no tool 'Write_File'. Did you"),
         (team(node(role_id="wrter")), "team.nodes[0].role_id: no role 'wrter'. Did you mean 'writer'?"),
         (team(node(owes=["../a"])), "team.nodes[0].required_output[0]: '../a' must be a path inside"),
         (team(node("a"), node("a")), "team.nodes[1].id: 'a' is taken"),
         (team(edges=[{"from": "worker", "to": "ghost"}]), "team.edges[0].to: no node 'ghost'"),
         (team(default_resources={"memory_limit": "lots"}), "team.default_resources.memory_limit: 'lots' is not a size"),
-        (team(mount_engine_source=True), "team.mount_aetherium_source: is not supported in this version"),
+        (team(allowed_domains=["a.org"]), "team.allowed_domains: has no effect under Unrestricted"),
+        (team(allowed_domains=["https://a.org"]), "team.allowed_domains[0]: 'https://a.org' is not a host"),
+        (team(exposed_ports={"80": 80}), "must be a port from 1024"),
+        (team(mounted_paths=[{"hostPath": "/a", "containerPath": "/etc/a"}]), "is the sandbox's own"),
+        (team(shared_workspace={"readOnlyAgents": ["workr"]}), "readOnlyAgents: no node 'workr'. Did you mean"),
+        (team(node(container_settings={"network": {"networkMode": "host"}})), "networkMode: Input should be"),
+        (team(node(container_settings={"isolateNetwork": True})), "isolateNetwork: has no effect here"),
         (team(node(knowledge_filter="x")), "team.nodes[0].knowledge_filter: is not supported in this version"),
-        (team(network_policy="allowlist_only"), "team.network_policy: 'AllowlistOnly' is not supported"),
+        (team(network_policy="allowlist_only"), "team.allowed_domains: is empty"),
         (team(name="\ud83d"), "not valid Unicode"),
         (team(node("a"), node("b"), topology="hierarchical"), "team.nodes: a hierarchical team needs a node with"),
         (team(node("a"), node("b", tools=["create_plan"])), "team.nodes[1].tools: only a supervisor"),

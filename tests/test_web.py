@@ -5,7 +5,7 @@ import json
 import httpx2
 import pytest
 
-from longshift.activities.web.addresses import is_public
+from longshift.activities.network.rules import is_public
 from longshift.activities.web.searching import Hit, duckduckgo
 from longshift.activities.workspace.folder import Refused
 from support.homes import Home, node, team

@@ -2,25 +2,27 @@
 
 from ...ontology import events as ev
 from ...store.log import Position, only
-from ..sandbox.jobs import Job
+from ..sandbox.workbench import Workbench
 from ..services import PinnedRun, Services
 
 _OUTPUT_BYTES = 3000
 
 
-async def owed_checks(services: Services, run: PinnedRun) -> list[str]:
+async def owed_checks(services: Services, run: PinnedRun) -> dict[str, str]:
+    """Each command, with an agent whose check it is."""
     written = await services.log.latest(run.id, "plan", ev.PlanWritten)
     steps = [step for step in written.plan.steps if not step.dropped] if written else []
-    return list(dict.fromkeys(part.check for part in [*run.team.nodes, *steps] if part.check))
+    owed = {node.check: node.id for node in run.team.nodes if node.check}
+    return owed | {step.check: step.assigned_agent_id for step in steps if step.check}
 
 
 async def run_check(
-    services: Services, run: PinnedRun, command: str, at: Position, job_name: str, ms_left: int | None = None
+    services: Services, run: PinnedRun, command: str, sandbox: str, at: Position, ms_left: int | None = None
 ) -> ev.CheckRan:
     if not (recorded := await services.log.at(at)):
-        job = Job(await services.sandbox(run), job_name)
-        exit_code, output = await job.run_for_the_engine(command, services.settings, _OUTPUT_BYTES, ms_left=ms_left)
-        recorded = await services.log.append(at, ev.CheckRan(command=command, exit_code=exit_code, output=output))
+        bench = await Workbench.of(services, run, sandbox)
+        ran = await bench.run_for_the_engine(at.key.replace("/", "-"), command, _OUTPUT_BYTES, ms_left)
+        recorded = await services.log.append(at, ran)
     return only(recorded, ev.CheckRan)
 
 

@@ -16,6 +16,7 @@ from ...ontology.syntax import LARGEST_PARSED, syntax_error
 from ...store.log import first, only
 from ...store.transcript import Transcript
 from ..agents import DECIDER, JUDGE, verification_of
+from ..hooks import consult
 from ..services import PinnedRun, Services
 from ..steps.attempts import finish_attempt
 from ..tools.dispatch import close_calls
@@ -65,7 +66,9 @@ class GateActivities:
         if not (checked := first(await services.log.at(run.at("gates", attempt.thread)), ev.GatesChecked)):
             if gate.end.stop == Stop.OUT_OF_TIME:
                 await close_calls(services, run, attempt.thread)
-            verdict = await self._judge(await self._gather(run, gate, transcript))
+            verdict = await self._let_stop(
+                run, transcript, await self._judge(await self._gather(run, gate, transcript))
+            )
             checked = only(await services.log.append(run.at("gates", attempt.thread), verdict), ev.GatesChecked)
         ms = round((time.monotonic() - started) * 1000)
         if checked.status == StepStatus.COMPLETED and (reviews := self._reviews(run, transcript)):
@@ -77,9 +80,20 @@ class GateActivities:
         """Later steps may have broken what a check once passed, or its node may never have worked."""
         run = await self._services.run(done.run)
         last = first(await self._services.log.at(run.at("check", done.result_thread)), ev.CheckRan)
-        for index, command in enumerate(await owed_checks(self._services, run)):
+        for index, (command, agent) in enumerate((await owed_checks(self._services, run)).items()):
             if not (last and last.command == command and last.exit_code == 0):
-                await run_check(self._services, run, command, run.at(f"final-check{index}"), f"final-check-{index}")
+                await run_check(self._services, run, command, run.sandboxes_of(agent)[0], run.at(f"final-check{index}"))
+
+    async def _let_stop(self, run: PinnedRun, transcript: Transcript, verdict: ev.GatesChecked) -> ev.GatesChecked:
+        at, facts = run.at("stop", transcript.thread), {"status": verdict.status, "files": verdict.files}
+        ruling = await consult(
+            self._services, run, "subagent_stop", at, transcript.agent.id, verdict.result or "", **facts
+        )
+        if ruling.refusal and verdict.status == StepStatus.COMPLETED:
+            return ev.GatesChecked(
+                status=StepStatus.FAILED, error=ruling.refusal, worth_retrying=True, files=verdict.files
+            )
+        return verdict.model_copy(update={"result": ruling.value})
 
     def _reviews(self, run: PinnedRun, transcript: Transcript) -> list[Review]:
         if transcript.planned or (transcript.start.kind in _TALK and not transcript.start.owed):
@@ -139,6 +153,9 @@ class GateActivities:
             return ev.GatesChecked(status=StepStatus.COMPLETED, planned=True, **said)
         # A subagent that was stopped is set aside; its lead decides what that means.
         fails = StepStatus.SKIPPED if transcript.start.kind == StepKind.SUBAGENT else StepStatus.FAILED
+        if refusal := transcript.start.refusal:
+            notes = [f"A subagent did not start. {refusal}"] if fails == StepStatus.SKIPPED else []
+            return ev.GatesChecked(status=fails, error=refusal, review_notes=notes)
         trouble, out_of_time = _why_it_stopped(facts.gate, transcript), facts.gate.end.stop == Stop.OUT_OF_TIME
 
         owed = parse_all(transcript.start.owed)
@@ -163,10 +180,9 @@ class GateActivities:
                 status=StepStatus.SKIPPED, error=error, worth_retrying=True, review_notes=notes, **said
             )
         if command := transcript.start.check:
-            position, job = facts.run.at("check", transcript.thread), f"{transcript.thread}-check"
-            if failure := failure_of(
-                await run_check(self._services, facts.run, command, position, job, facts.gate.attempt.ms_left)
-            ):
+            position, ms_left = facts.run.at("check", transcript.thread), facts.gate.attempt.ms_left
+            ran = await run_check(self._services, facts.run, command, transcript.agent.sandbox, position, ms_left)
+            if failure := failure_of(ran):
                 return ev.GatesChecked(status=fails, error=f"For {name}, {failure}", worth_retrying=True, **said)
 
         notes = [f"{trouble} Its files are there, but may be unfinished."] if trouble else []

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...store.transcript import Exchange, Transcript
+from ..tools.declaration import Tool
 
 BYTES_PER_TOKEN = 4
 _LARGEST_RESULT = 50_000
@@ -19,12 +20,12 @@ def result_bytes(transcript: Transcript, calls: int) -> int:
 class Budget:
     transcript: Transcript
     window: int
-    tool_bytes: int
+    tools: list[Tool]
 
     @property
     def fixed_tokens(self) -> int:
         """What compaction cannot shrink: the system prompt, the task and the tools."""
-        return (self.transcript.opening_size + self.tool_bytes) // BYTES_PER_TOKEN
+        return (self.transcript.opening_size + sum(tool.size for tool in self.tools)) // BYTES_PER_TOKEN
 
     @property
     def prompt_tokens(self) -> int:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from ...ontology.content import text_of
 from ...store.transcript import Exchange
 from .replies import RawCall, Reply, as_text, parse_object
-from .wire import Prompt, Sampling, request_body, usage_from
+from .wire import Prompt, Sampling, images_in, request_body, result_text, usage_from
 
 
-def _messages(exchange: Exchange) -> list[dict[str, Any]]:
+def _messages(exchange: Exchange, sees: bool) -> list[dict[str, Any]]:
     # Some chat templates insist that roles alternate, so even an empty reply gets a message.
     said: dict[str, Any] = {"role": "assistant", "content": exchange.text or ("" if exchange.calls else "…")}
     if exchange.calls:
@@ -19,11 +18,14 @@ def _messages(exchange: Exchange) -> list[dict[str, Any]]:
     if details := exchange.provider_state.get("reasoning_details"):
         said["reasoning_details"] = details
     results = [
-        {"role": "tool", "tool_call_id": c.tool_use_id, "content": text_of(exchange.results[c.tool_use_id].content)}
+        {"role": "tool", "tool_call_id": c.tool_use_id, "content": result_text(exchange.results[c.tool_use_id], sees)}
         for c in exchange.calls
     ]
-    follow_up = [{"role": "user", "content": "\n\n".join(exchange.follow_ups)}] if exchange.follow_ups else []
-    return [said, *results, *follow_up]
+    heard: Any = "\n\n".join(exchange.follow_ups)
+    if images := sees and images_in(exchange):  # A tool message can hold only text.
+        shown = [{"type": "image_url", "image_url": {"url": url}} for url in images]
+        heard = [*shown, {"type": "text", "text": heard or "These are the images from your calls."}]
+    return [said, *results, *([{"role": "user", "content": heard}] if heard else [])]
 
 
 class ChatWire:
@@ -51,7 +53,7 @@ class ChatWire:
             "response_format": prompt.schema
             and {"type": "json_schema", "json_schema": {"name": "answer", "schema": prompt.schema}},
         }
-        return request_body(fields, "messages", prompt, _messages)
+        return request_body(fields, "messages", prompt, sampling.sees, _messages)
 
     def take(self, chunk: dict[str, Any]) -> None:
         reply = self.reply

@@ -17,7 +17,7 @@ _SYSTEM = (
 _MOST_FILES_NAMED = 40
 
 
-async def summarise(endpoint: Endpoint, budget: Budget) -> tuple[ev.ContextCompacted, Reply | None]:
+async def summarise(endpoint: Endpoint, budget: Budget, instructions: str) -> tuple[ev.ContextCompacted, Reply | None]:
     transcript = budget.transcript
     older, kept = budget.split()
     room = budget.window * BYTES_PER_TOKEN // 2
@@ -26,7 +26,7 @@ async def summarise(endpoint: Endpoint, budget: Budget) -> tuple[ev.ContextCompa
         f"# The task\n\n{clipped(transcript.task, room // 8)}",
         *([f"# The summary so far\n\n{transcript.summary}"] if transcript.summary else []),
         "# What happened since\n\n" + clipped("\n\n".join(passages), room * 3 // 4),
-        "Write the new summary.",
+        f"Write the new summary. {instructions}".strip(),
     ]
     cap = min(transcript.agent.max_tokens, budget.window // 8)
     try:

@@ -19,6 +19,7 @@ class Discovered:
     kind: ServerKind = "generic"
     window: int | None = None
     native_tools: bool = True
+    sees: bool = True
 
 
 async def discover(http: httpx2.AsyncClient, slot: Slot, model: str) -> Discovered:
@@ -49,7 +50,8 @@ def _read(model: str, listed: Any, props: Any, loaded: Any, studio: Any) -> Disc
     if "default_generation_settings" in props or "chat_template_caps" in props:
         window = props.get("default_generation_settings", {}).get("n_ctx")
         native = props.get("chat_template_caps", props).get("supports_tools", True)
-        return Discovered("llama.cpp", window if isinstance(window, int) and window > 0 else None, native)
+        sees = props.get("modalities", {}).get("vision", True)
+        return Discovered("llama.cpp", window if isinstance(window, int) and window > 0 else None, native, sees)
     if "models" in loaded and "data" not in loaded:
         return Discovered("ollama", detail(loaded["models"], "name", "context_length"))
     if any("max_context_length" in entry for entry in studio.get("data", ())):

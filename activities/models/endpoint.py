@@ -1,6 +1,7 @@
 """One model on one server: sending it a prompt and reading its streamed reply."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -28,6 +29,7 @@ Watcher = Callable[[Reply], Awaitable[None]]
 # No tokenizer packs text this tightly, so such a count means that the server dropped part of the prompt.
 _IMPOSSIBLE_BYTES_PER_TOKEN = 10
 _SMALLEST_REAL_WINDOW = 1024
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal|mmproj|content.{0,40}string", re.IGNORECASE)
 # A server that ignores the output cap must not fill the worker's memory.
 _LONGEST_REPLY_BYTES = 64 * 2**20
 
@@ -59,6 +61,10 @@ class Endpoint:
         return self.model.native_tools and self.discovered.native_tools
 
     @property
+    def sees(self) -> bool:
+        return self.discovered.sees if self.slot.vision is None else self.slot.vision
+
+    @property
     def window(self) -> int | None:
         known = (self.slot.context_window, self.discovered.window, self.model.context_window)
         return min(filter(None, known), default=None)
@@ -67,6 +73,17 @@ class Endpoint:
         return f"The model server at {urlsplit(self.slot.base_url).netloc.rpartition('@')[2]} ({self.agent.model})"
 
     async def ask(self, prompt: Prompt, watch: Watcher | None = None) -> Reply:
+        """A model is taken to see until its server turns an image away."""
+        if image_bytes := self.sees and sum(exchange.image_bytes for exchange in prompt.exchanges):
+            try:
+                return await self._ask(prompt, watch, image_bytes)
+            except (LongshiftError, Outage) as error:
+                if self.slot.vision or not _ABOUT_IMAGES.search(str(error)):
+                    raise
+                self.discovered.sees = False
+        return await self._ask(prompt, watch, 0)
+
+    async def _ask(self, prompt: Prompt, watch: Watcher | None, image_bytes: int) -> Reply:
         wire, sampling = self._wire_and_sampling()
         body = wire.encode(prompt, sampling)
         try:
@@ -81,7 +98,7 @@ class Endpoint:
             raise classify(None, error.body, {}, self.slot.api_key) from None
         except (httpx2.HTTPError, ValueError) as error:
             raise Outage(f"broke off its reply: {error}", was_accepted=True) from None
-        return self._checked(wire.reply, len(body))
+        return self._checked(wire.reply, max(1, len(body) - image_bytes))
 
     def _wire_and_sampling(self) -> tuple[Wire, Sampling]:
         model, server = self.model, self.server
@@ -93,6 +110,7 @@ class Endpoint:
             effort=effort or (model.effort_off if server.can_switch_reasoning_off else None),
             output_cap=(server.has_responses and model.output_cap) or server.output_cap,
             effort_field=server.effort_field,
+            sees=self.sees,
         )
         needs_responses = effort and model.reasons_in_responses_only and server.has_responses
         return ResponsesWire() if needs_responses else ChatWire(), sampling

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from ...ontology.content import text_of
 from ...store.transcript import Exchange
 from .failures import classify
 from .replies import RawCall, Reply, as_text
-from .wire import Prompt, Sampling, request_body, usage_from
+from .wire import Prompt, Sampling, images_in, request_body, result_text, usage_from
 
 
-def _items(exchange: Exchange) -> list[dict[str, Any]]:
+def _items(exchange: Exchange, sees: bool) -> list[dict[str, Any]]:
     # The server refuses a reasoning item that nothing follows.
     items = list(exchange.provider_state.get("reasoning_items", ())) if exchange.text or exchange.calls else []
     if exchange.text:
@@ -18,8 +17,10 @@ def _items(exchange: Exchange) -> list[dict[str, Any]]:
         arguments = as_text(call.input)
         items.append({"type": "function_call", "call_id": call.tool_use_id, "name": call.name, "arguments": arguments})
     for call in exchange.calls:
-        output = text_of(exchange.results[call.tool_use_id].content)
+        output = result_text(exchange.results[call.tool_use_id], sees)
         items.append({"type": "function_call_output", "call_id": call.tool_use_id, "output": output})
+    if images := sees and images_in(exchange):
+        items.append({"role": "user", "content": [{"type": "input_image", "image_url": url} for url in images]})
     return items + [{"role": "user", "content": text} for text in exchange.follow_ups]
 
 
@@ -47,7 +48,7 @@ class ResponsesWire:
             "text": prompt.schema
             and {"format": {"type": "json_schema", "name": "answer", "schema": prompt.schema, "strict": False}},
         }
-        return request_body(fields, "input", prompt, _items)
+        return request_body(fields, "input", prompt, sampling.sees, _items)
 
     def take(self, chunk: dict[str, Any]) -> None:
         match chunk.get("type"):

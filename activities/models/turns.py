@@ -4,22 +4,23 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 
 from temporalio import activity
 
 from ...ontology import events as ev
 from ...ontology.content import ThinkingBlock, as_blocks
-from ...ontology.messages import Turn, TurnResult
+from ...ontology.messages import Call, Turn, TurnResult
 from ...ontology.runs import Usage
 from ...store.database import OUTAGES
 from ...store.log import first
 from ...store.transcript import Transcript
+from ..hooks import consult
 from ..operators.questions import Unanswered
 from ..operators.steering import deliver_steers, keep_to_budget
-from ..services import Services
-from ..tools.catalog import TOOLS
-from ..tools.dispatch import describe
+from ..services import PinnedRun, Services
+from ..tools.catalog import tools_of
+from ..tools.declaration import Tool
+from ..tools.dispatch import describe, is_hooked
 from .access import ModelAccess, lost_requests, span
 from .budget import BYTES_PER_TOKEN, Budget
 from .compaction import summarise
@@ -37,14 +38,9 @@ _SMALLEST_GUESSED_WINDOW = 2048
 _PUBLISH_EVERY = 0.25
 
 
-@lru_cache(maxsize=256)
-def _tool_bytes(names: tuple[str, ...]) -> int:
-    return sum(len(TOOLS[name].description) + len(str(TOOLS[name].schema)) + 60 for name in names)
-
-
-def _budget(transcript: Transcript, endpoint: Endpoint) -> Budget:
+def _budget(transcript: Transcript, endpoint: Endpoint, tools: list[Tool]) -> Budget:
     window = min(transcript.window, endpoint.window or transcript.window)
-    return Budget(transcript, window, _tool_bytes(tuple(transcript.agent.tools)))
+    return Budget(transcript, window, tools)
 
 
 def _what_was_said(reply: Reply, request: int) -> list[ev.Event]:
@@ -66,8 +62,7 @@ def _with_losses(event: ev.Event) -> ev.Event:
     return event
 
 
-def _what_happens_next(recorded: Sequence[ev.Event], agent: ev.Agent) -> TurnResult:
-    calls = [describe(event, agent) for event in recorded if isinstance(event, ev.ToolUse)]
+def _what_happens_next(recorded: Sequence[ev.Event], calls: list[Call]) -> TurnResult:
     if calls or first(recorded, ev.ContextCompacted):
         kind = "calls" if calls else "compacted"
     elif (limited := first(recorded, ev.ContextLimited)) and limited.overflowed:
@@ -96,8 +91,11 @@ class ModelActivities:
         services, run = self._services, await self._services.run(turn.run)
         transcript = await services.transcript(run, turn.thread)
         position = run.at(f"r{turn.n}", turn.thread)
+        tools = await tools_of(services, run)
+        if transcript.start.refusal:
+            return TurnResult(kind="answer")
         if recorded := await services.reply_at(run, position):
-            return _what_happens_next(recorded, transcript.agent)
+            return _what_happens_next(recorded, self._calls(run, transcript.agent, tools, recorded))
         if run.replies and position.key in run.replies:
             return TurnResult(kind="full")
         pulse = await services.store.runs.pulse(run.id)
@@ -110,7 +108,8 @@ class ModelActivities:
         async with self._models.endpoint(run, position, transcript.agent, pulse) as endpoint:
             try:
                 async with asyncio.timeout(turn.ms_left and turn.ms_left / 1000):
-                    events = await request(turn, endpoint, _budget(transcript, endpoint))
+                    held = [tools[name] for name in transcript.agent.tools]
+                    events = await request(turn, endpoint, _budget(transcript, endpoint, held))
             except TimeoutError:
                 return TurnResult(kind="out_of_time", ms=turn.ms_left or 0)
         if not events:
@@ -121,13 +120,22 @@ class ModelActivities:
             late = position._replace(name=f"r{turn.n}/late{activity.info().attempt}")
             usage = wasted.model_usage.model_copy(update={"lost_requests": 0})
             await services.log.append(late, wasted.model_copy(update={"purpose": "discarded", "model_usage": usage}))
-        return _what_happens_next(recorded, transcript.agent)
+        return _what_happens_next(recorded, self._calls(run, transcript.agent, tools, recorded))
+
+    def _calls(self, run: PinnedRun, agent: ev.Agent, tools: dict[str, Tool], said: Sequence[ev.Event]) -> list[Call]:
+        calls = (event for event in said if isinstance(event, ev.ToolUse))
+        return [describe(call, agent, tools, is_hooked(self._services.settings, run, call.name)) for call in calls]
 
     async def _compact(self, turn: Turn, endpoint: Endpoint, budget: Budget) -> list[ev.Event]:
         if not budget.transcript.exchanges:
             return []
+        run = await self._services.run(turn.run)
+        at, agent = run.at(f"r{turn.n}", turn.thread), endpoint.agent.id
+        ruling = await consult(self._services, run, "before_compaction", at, agent, "", tokens=budget.prompt_tokens)
+        if ruling.refusal:
+            return []
         started = time.monotonic()
-        compacted, reply = await summarise(endpoint, budget)
+        compacted, reply = await summarise(endpoint, budget, ruling.value)
         return [*([span(endpoint.agent, reply, "compaction", started)] if reply else []), compacted]
 
     async def _take_turn(self, turn: Turn, endpoint: Endpoint, budget: Budget) -> list[ev.Event]:
@@ -150,7 +158,7 @@ class ModelActivities:
 
     async def _ask(self, endpoint: Endpoint, budget: Budget, watch: Watcher) -> Reply:
         transcript, agent = budget.transcript, budget.transcript.agent
-        tools = [TOOLS[name] for name in agent.tools]
+        tools = budget.tools
         if endpoint.native_tools:
             prompt = Prompt(agent.system_prompt, transcript.opening, budget.output_tokens, transcript.exchanges, tools)
             try:

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 
 from pydantic_core import to_json
 
+from ...ontology import events as ev
+from ...ontology.content import ImageBlock, text_of
 from ...ontology.runs import Usage
 from ...store.transcript import Exchange
 from ..tools.declaration import Tool
@@ -30,6 +32,7 @@ class Sampling:
     effort: str | None
     output_cap: str
     effort_field: str
+    sees: bool
 
 
 class Wire(Protocol):
@@ -48,16 +51,31 @@ def without_unset(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def images_in(exchange: Exchange) -> list[str]:
+    """As data URLs."""
+    blocks = (block for call in exchange.calls for block in exchange.results[call.tool_use_id].content)
+    return [f"data:{block.media_type};base64,{block.data}" for block in blocks if isinstance(block, ImageBlock)]
+
+
+def result_text(result: ev.ToolResult, sees: bool) -> str:
+    is_unseen = not sees and any(isinstance(block, ImageBlock) for block in result.content)
+    return text_of(result.content) + " Your model cannot see images." * is_unseen
+
+
 def request_body(
-    fields: dict[str, Any], key: str, prompt: Prompt, render: Callable[[Exchange], list[dict[str, Any]]]
+    fields: dict[str, Any],
+    key: str,
+    prompt: Prompt,
+    sees: bool,
+    render: Callable[[Exchange, bool], list[dict[str, Any]]],
 ) -> bytes:
     """`fields` with the conversation under `key`. An exchange is encoded once, however often it is sent."""
     opening = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.opening}]
     parts = [to_json(opening)[1:-1]]
     for exchange in prompt.exchanges:
-        if key not in exchange.encoded:
-            exchange.encoded[key] = to_json(render(exchange))[1:-1]
-        parts.append(exchange.encoded[key])
+        if (key, sees) not in exchange.encoded:
+            exchange.encoded[key, sees] = to_json(render(exchange, sees))[1:-1]
+        parts.append(exchange.encoded[key, sees])
     return b'%s,"%s":[%s]}' % (to_json(without_unset(fields))[:-1], key.encode(), b",".join(filter(None, parts)))
 
 

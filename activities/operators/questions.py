@@ -1,10 +1,7 @@
 """Asking a person. A question is an event, and so is its answer, of which the first stands."""
 
-import asyncio
 import hashlib
-import os
-import signal
-from contextlib import suppress
+from pathlib import Path
 
 from temporalio import activity
 
@@ -15,6 +12,8 @@ from ...ontology.messages import Announcement, Asked
 from ...ontology.operators import DENY, YES_OR_NO, Question, QuestionKind
 from ...ontology.runs import Usage
 from ...store.log import Position, first, only
+from ..host_commands import run_on_host
+from ..sandbox.lifecycle import let_sleep
 from ..services import PinnedRun, Services
 
 _ANNOUNCE_SECONDS = 30
@@ -100,7 +99,11 @@ class QuestionActivities:
         at = Position(asked.run, None, f"announce/{asked.id}/{announcement.reminder}")
         mine = ev.QuestionAnnounced(question_id=asked.id, reminder=announcement.reminder)
         is_first = (await services.log.append(at, mine, after_end=True))[0] is mine
-        if is_first and command and (failure := await _run(command, question, announcement.reminder)):
+        if (
+            is_first
+            and command
+            and (failure := await _run(command, question, announcement.reminder, services.settings.home))
+        ):
             notice = ev.Notice(text=f"The announce_command {failure}")
             await services.log.append(at._replace(name=f"{at.name}/failed"), notice, after_end=True)
 
@@ -111,12 +114,11 @@ class QuestionActivities:
         if not await services.log.at(run.at("sandbox")):
             return True
         if is_idle := await services.store.runs.is_only_waiting(run_id):
-            await (await services.sandbox(run)).suspend()
+            await let_sleep(services, run)
         return is_idle
 
 
-async def _run(command: str, question: Question, reminder: int) -> str | None:
-    """The question reaches the command as data, never as part of its text."""
+async def _run(command: str, question: Question, reminder: int, home: Path) -> str | None:
     told = {
         "QUESTION_ID": question.id,
         "QUESTION_KIND": question.kind,
@@ -124,24 +126,5 @@ async def _run(command: str, question: Question, reminder: int) -> str | None:
         "RUN_ID": question.run_id,
         "REMINDER": str(reminder),
     }
-    process = await asyncio.create_subprocess_shell(
-        command,
-        env=os.environ | {f"LONGSHIFT_{name}": value for name, value in told.items()},
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,
-    )
-    try:
-        _, said = await asyncio.wait_for(
-            process.communicate(f"{question.model_dump_json()}\n".encode()), _ANNOUNCE_SECONDS
-        )
-    except TimeoutError:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        return f"took over {_ANNOUNCE_SECONDS} s."
-    return (
-        f"exited with {process.returncode}: {one_line(said.decode(errors='replace'), 300)}"
-        if process.returncode
-        else None
-    )
+    variables = {f"LONGSHIFT_{name}": value for name, value in told.items()}
+    return (await run_on_host(command, question.model_dump_json().encode(), _ANNOUNCE_SECONDS, home, variables)).failure

@@ -60,7 +60,7 @@ class SignalActivities:
         """Whether a steer came while the agent was giving what would have been its last reply."""
         services, run = self._services, await self._services.run(turn.run)
         transcript = await services.transcript(run, turn.thread)
-        if transcript.planned:  # The plan's steps will hear it.
+        if transcript.planned or transcript.start.refusal:  # Later steps will hear it.
             return False
         if run.replies is not None:  # The recorded agent went on if it was steered.
             return run.at(f"r{turn.n + 1}", turn.thread).key in run.replies

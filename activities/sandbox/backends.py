@@ -1,12 +1,15 @@
-"""Choosing a backend, and opening it."""
+"""Choosing a backend, opening a sandbox on it, and clearing one away."""
 
+import asyncio
 import shutil
 import sys
 from pathlib import Path
 
 from ...settings import Settings
-from . import docker_engine
+from ..workspace.folder import remove_tree
+from . import docker_engine, processes
 from .bubblewrap import Bubblewrap
+from .docker_container import DockerContainer
 from .protocol import Sandbox, SandboxSpec
 
 BUBBLEWRAP_VERSION = "0.11.1"
@@ -23,6 +26,27 @@ async def best_backend() -> str:
 
 
 def open_sandbox(backend: str, spec: SandboxSpec, settings: Settings) -> Sandbox:
-    if backend == "docker":
-        return docker_engine.DockerContainer(spec)
-    return Bubblewrap(spec, bubblewrap_program(settings))
+    return DockerContainer(spec) if backend == "docker" else Bubblewrap(spec, bubblewrap_program(settings))
+
+
+async def suspend(folder: Path) -> None:
+    """Leave no process of a sandbox. The next command wakes it, with all that init made."""
+    await processes.end([*processes.all_inits(folder), *processes.warden_of(folder)])
+    if (folder / "docker").exists():
+        await docker_engine.stop(folder)
+
+
+async def remove_sandbox(folder: Path) -> None:
+    """Needs only the folder, so it works for a run that is gone. While Docker is down, the folder stays."""
+    await processes.end([*processes.all_inits(folder), *processes.warden_of(folder)])
+    if (folder / "docker").exists():
+        if await docker_engine.why_unusable():
+            return
+        await docker_engine.remove(folder)
+    await asyncio.to_thread(remove_tree, folder)
+
+
+async def remove_snapshot(folder: Path) -> None:
+    if (folder / "docker").exists():
+        await docker_engine.remove_image(folder)
+    await asyncio.to_thread(remove_tree, folder)

@@ -5,11 +5,11 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
-from ...settings import Settings
 from ..workspace.folder import Folder
-from .protocol import OUTPUTS, Sandbox, SandboxError
+from .protocol import OUTPUTS, Launch, Sandbox, SandboxError
 
 _LAUNCH_SECONDS = 60
 _GRACE_SECONDS = 5
@@ -25,10 +25,10 @@ class Outcome:
     seconds: float = field(default=0, compare=False)
 
 
-def forbid_new_jobs(sandbox: Sandbox) -> None:
+def forbid_new_jobs(outputs: Path, prefix: str = "") -> None:
     """Called before a sandbox is stopped, so that a launch still under way cannot outlive it."""
     with suppress(OSError):
-        Folder(sandbox.spec.outputs, OUTPUTS).write("closed", b"")
+        Folder(outputs, OUTPUTS).write(f"{prefix}closed", b"")
 
 
 class Job:
@@ -37,10 +37,10 @@ class Job:
         self._files = Folder(sandbox.spec.outputs, OUTPUTS)  # Commands can write here, so it is not trusted.
         self.name = name
 
-    async def run(self, command: str, seconds: int, max_output: int, *, as_root: bool = False) -> Outcome:
+    async def run(self, command: str, launch: Launch, max_output: int) -> Outcome:
         """Start the command, unless an earlier try did, and wait for its end."""
-        claim = self._status("pid") or await self._launch(command, seconds, as_root)
-        pause, checked = 0.002, time.monotonic()
+        claim = self._status("pid") or await self._launch(command, launch)
+        seconds, pause, checked = launch.seconds, 0.002, time.monotonic()
         while (code := self._exit_code()) is None:
             if self._output_size() > max_output:
                 return await self._ended_by_force(Outcome("flooded"))
@@ -58,21 +58,9 @@ class Job:
             return await self._ended_by_force(Outcome("timed_out", seconds=seconds))
         return Outcome("exited", code, took)
 
-    async def run_for_the_engine(
-        self, command: str, settings: Settings, limit: int, *, as_root: bool = False, ms_left: int | None = None
-    ) -> tuple[int | None, str]:
-        """Run an init command or a check, under the operator's limits. Gives its exit status and output."""
-        seconds, setting = settings.command_timeout_seconds, "command_timeout_seconds"
-        if ms_left is not None and ms_left < seconds * 1000:
-            seconds, setting = ms_left // 1000 + 1, "circuit_breaker.step_timeout_seconds"
-        outcome = await self.run(command, seconds, settings.max_command_output_mb * 2**20, as_root=as_root)
-        ending = {
-            "exited": "",
-            "timed_out": f"Killed after {seconds} s. Raise {setting}.",
-            "flooded": "Killed for printing too much. Raise the setting max_command_output_mb.",
-            "lost": "It was cut off, and its outcome is unknown.",
-        }[outcome.end]
-        return outcome.exit_code, f"{self.output(limit).strip()}\n{ending}".strip()
+    @property
+    def started_at(self) -> float | None:
+        return claim.st_mtime if (claim := self._status("pid")) else None
 
     async def call_off(self) -> None:
         """Kill the command, or keep it from ever starting."""
@@ -95,10 +83,10 @@ class Job:
         dropped = size - limit // 4 - limit // 2
         return f"{head}\n[{dropped:,} bytes left out. All of it is in {OUTPUTS}/{self.name}.log]\n{tail}"
 
-    async def _launch(self, command: str, seconds: int, as_root: bool) -> os.stat_result:
+    async def _launch(self, command: str, launch: Launch) -> os.stat_result:
         if self._status("sh") is None:
             await asyncio.to_thread(self._write_script, command)
-        await self._sandbox.launch(self.name, seconds, as_root=as_root)
+        await self._sandbox.launch(self.name, launch)
         launched = time.monotonic()
         while (claim := self._status("pid")) is None:
             if time.monotonic() - launched > _LAUNCH_SECONDS:

@@ -1,24 +1,27 @@
 """The two ends of an attempt: briefing its agent, and recording its verdict."""
 
-from contextlib import suppress
+import asyncio
 
 from temporalio import activity
 
 from ...composition.resolver import within_reach
 from ...ontology import events as ev
 from ...ontology.content import as_blocks, text_of
-from ...ontology.messages import Assignment, Attempt, Verdict
+from ...ontology.extensions import matches, server_of
+from ...ontology.files import printable
+from ...ontology.messages import Attempt, Verdict
 from ...ontology.plans import Plan
 from ...ontology.requested_files import named_files
 from ...ontology.runs import StepKind, StepStatus
 from ...ontology.views import PlanView
 from ...store.log import first, only
+from ..hooks import consult
 from ..services import PinnedRun, Services
-from .briefing import Briefing, Handover
+from ..tools.catalog import tools_of
+from .briefing import Briefing, Handover, surroundings
+from .guidance import project_instructions, skills_of
 from .owing import Debt, owed_by_node, owed_on_plan_step, owed_on_task
 from .plans import declared_plan, in_words
-
-PROJECT_NOTES = "project-config.md"
 
 _MOST_RELEVANT_FILES = 20
 _LONGEST_REASON = 1500
@@ -72,6 +75,7 @@ class AttemptActivities:
         if await services.log.at(position):
             return
         brief = await self._briefing(run, attempt)
+        task = await consult(services, run, "subagent_start", position, brief.agent.id, str(brief), kind=step.kind)
         depth = origin and (await services.transcript(run, origin.thread)).start.depth + 1
         async with services.snapshots.taken(run.project) as (snapshot, files):
             concerned = [
@@ -100,14 +104,22 @@ class AttemptActivities:
                     owed=list(map(str, brief.debt.outputs)),
                     check=brief.debt.check,
                     relevant_files=relevant[:_MOST_RELEVANT_FILES],
+                    refusal=task.refusal,
                 ),
-                ev.UserMessage(content=as_blocks(str(brief))),
+                ev.UserMessage(content=as_blocks(task.value)),
                 *([ev.Notice(text=brief.debt.remark)] if brief.debt.remark else []),
             )
 
     async def _briefing(self, run: PinnedRun, attempt: Attempt) -> Briefing:
         services, log, step = self._services, self._services.log, attempt.step
-        request, agent, node = await services.request(run), self._agent(run, step), run.node(step.agent)
+        request, agent, node = await services.request(run), await self._agent(run, attempt), run.node(step.agent)
+        notes, (skills, problems) = await asyncio.to_thread(
+            lambda: (project_instructions(run.folder), skills_of(run.folder, services.settings, node))
+        )
+        for problem in problems:
+            await log.append(run.at(f"skills/{problem[:500]!a}"), ev.Notice(text=printable(problem)))
+        if skills := skills if agent.binding.permitted(["load_skill"]) else {}:
+            agent = agent.model_copy(update={"tools": list(dict.fromkeys([*agent.tools, "load_skill"]))})
         before_run = await services.files_at(run, "workspace")
         debt = owed_by_node(node, request, before_run) if node and not step.owes_nothing else Debt()
         task = plan = None
@@ -140,22 +152,46 @@ class AttemptActivities:
             colleagues=[self._introduction(run, other) for other in within_reach(run.team, agent.id) if gives_work],
             handovers=[await self._handover(run, thread) for thread in step.follows],
             conversation=earlier and text_of(earlier.content),
-            project_notes=_project_notes(run),
-            offline=bool(sandbox and not sandbox.network),
+            project_notes=notes,
+            skills=skills,
+            requestable=[(await tools_of(services, run))[name] for name in agent.requestable],
+            surroundings=list(surroundings(run.stations[agent.sandbox], agent, sandbox)),
             objections=graded and graded.objections,
             last_failure=last and last.error,
         )
 
-    def _agent(self, run: PinnedRun, step: Assignment) -> ev.Agent:
-        """The pinned agent, with only the planning tools that mean something in this kind of step."""
-        agent = run.agents[step.agent]
-        tools = [tool for tool in agent.tools if step.kind in _PLANNING_KINDS.get(tool, (step.kind,))]
+    async def _agent(self, run: PinnedRun, attempt: Attempt) -> ev.Agent:
+        """The pinned agent, with its MCP tools by name and only the planning tools that this kind of step can use."""
+        step, known = attempt.step, await tools_of(self._services, run)
+        agent, node = run.agents[step.agent], run.node(step.agent)
+
+        def by_name(wishes: list[str]) -> list[str]:
+            served = [name for name in known if server_of(name) and matches(name, wishes)]
+            served = [name for name in served if not matches(name, (node and node.exclude_tools) or ())]
+            return [*(name for name in wishes if not server_of(name)), *agent.binding.permitted(served)]
+
+        tools = [tool for tool in by_name(agent.tools) if step.kind in _PLANNING_KINDS.get(tool, (step.kind,))]
         if step.kind in (StepKind.PLANNING, StepKind.REPLANNING):
             tools = [tool for tool in tools if tool not in ("delegate", "spawn_subagents")]
         plans = _PLANNING_KINDS.keys() & set(tools)
-        effort = self._services.settings.planning_reasoning_effort if plans else agent.reasoning_effort
-        name = "subagent" if step.kind == StepKind.SUBAGENT else agent.id
-        return agent.model_copy(update={"id": name, "tools": tools, "reasoning_effort": effort})
+        changes = {
+            "id": "subagent" if step.kind == StepKind.SUBAGENT else agent.id,
+            "tools": tools,
+            "requestable": by_name(agent.requestable),
+            "restricted": [name for name in known if matches(name, agent.restricted)],
+            "reasoning_effort": self._services.settings.planning_reasoning_effort if plans else agent.reasoning_effort,
+            "sandbox": await self._sandbox(run, attempt),
+        }
+        return agent.model_copy(update=changes)
+
+    async def _sandbox(self, run: PinnedRun, attempt: Attempt) -> str:
+        """A pool's sandboxes take steps in turn, and a step stays where it began."""
+        if len(pool := run.sandboxes_of(attempt.step.agent)) == 1:
+            return pool[0]
+        if earlier := first(await self._services.log.at(run.at("begin", attempt.step.thread_of(1))), ev.ThreadStarted):
+            return earlier.agent.sandbox
+        run.pool_turns[pool[0]] += 1
+        return pool[(run.pool_turns[pool[0]] - 1) % len(pool)]
 
     def _introduction(self, run: PinnedRun, agent_id: str) -> str:
         node, tools = run.node(agent_id), [tool for tool in run.agents[agent_id].tools if tool != "reply"]
@@ -169,9 +205,3 @@ class AttemptActivities:
     async def _handover(self, run: PinnedRun, thread: str) -> Handover:
         began = only(await self._services.log.at(run.at("begin", thread)), ev.StepStarted)
         return Handover(began.agent_id, only(await self._services.log.at(run.at("finish", thread)), ev.StepFinished))
-
-
-def _project_notes(run: PinnedRun) -> str | None:
-    with suppress(OSError), run.folder.open(PROJECT_NOTES) as file:
-        return file.read(100_000).decode("utf-8-sig", errors="replace").strip()
-    return None

@@ -1,13 +1,17 @@
 """The task that an agent is given at the start of an attempt."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...composition.containers import ENGINE_SOURCE
 from ...composition.schema import TeamNode
 from ...ontology import events as ev
+from ...ontology.files import MOUNT
 from ...ontology.runs import StepKind
 from ..models.narration import clipped
-from ..tools.catalog import TOOLS
+from ..sandbox.stations import Station
+from ..tools.declaration import Tool
+from .guidance import Skill
 from .owing import Debt
 
 _MOST_FILES_NAMED = 30
@@ -21,6 +25,25 @@ _PARTS = {
     StepKind.SYNTHESIS: "Your team has finished. Bring its work together into the final answer, and say plainly what "
     "is unfinished or in dispute.",
 }
+
+
+def surroundings(station: Station, agent: ev.Agent, started: ev.SandboxStarted | None) -> Iterator[str]:
+    """What an agent would otherwise have to find out by trying."""
+    team, rules, runs_commands = station.team, station.rules([]), "run_command" in agent.tools
+    if runs_commands and (rules.is_closed or not (started and started.network)):
+        yield "Commands have no network."
+    elif rules.allowlists and not rules.is_closed and (runs_commands or "web_fetch" in agent.tools):
+        yield f"The network reaches only: {', '.join(rules.allowlists[-1][:_MOST_FILES_NAMED])}."
+    for mount in (*(team.mounted_paths or ()), *station.own.private_mounts):
+        yield f"{mount.container_path} is mounted{', read-only' * mount.read_only}."
+    if (shared := team.shared_workspace) and shared.enabled:
+        yield f"The team shares {shared.mount_path}{', which you can only read' * station.only_reads_shared}."
+    if team.mount_aetherium_source:
+        yield f"Longshift's own source is in {ENGINE_SOURCE}."
+    if runs_commands and not station.own.share_workspace:
+        yield f"Your commands have a {MOUNT} of their own. Only what you save with your file tools is delivered."
+    if runs_commands and (ports := [*(team.container_ports or ()), *(team.exposed_ports or ())]):
+        yield f"The operator can reach what you serve on these ports: {', '.join(ports)}."
 
 
 @dataclass(frozen=True)
@@ -44,7 +67,9 @@ class Briefing:
     handovers: Sequence[Handover]
     conversation: str | None
     project_notes: str | None
-    offline: bool
+    skills: Mapping[str, Skill]
+    requestable: Sequence[Tool]
+    surroundings: Sequence[str]
     objections: str | None  # The grader's, to the last iteration.
     last_failure: str | None
 
@@ -75,11 +100,14 @@ class Briefing:
             yield "Look your sources up and write down their addresses. Cite only what a search or fetch returned."
         elif self.node and self.node.cites_team_sources:
             yield "Cite only addresses that your team found, exactly as they wrote them."
-        if agent.requestable:
-            calls = (f"{name}({', '.join(TOOLS[name].arguments.model_fields)})" for name in agent.requestable)
+        if self.skills:
+            listed = (f"- {name}: {skill.description}" for name, skill in self.skills.items())
+            yield clipped("\n".join(["Skills that load_skill can give you:", *listed]), agent.context_window // 2)
+        if self.requestable:
+            calls = (f"{tool.name}({', '.join(tool.schema['properties'])})" for tool in self.requestable)
             yield f"If you cannot do without one, you may also ask for these tools by calling them: {', '.join(calls)}."
-        if self.offline and "run_command" in agent.tools:
-            yield "Commands have no network."
+        if self.surroundings:
+            yield " ".join(self.surroundings)
         if self.objections:
             yield f"The team has done this once, and its files are in the workspace. A grader found: {self.objections}"
         if self.last_failure:

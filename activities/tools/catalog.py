@@ -1,30 +1,68 @@
 """Every tool that can be routed."""
 
+from functools import cache
+
 from ...composition.library import Library
-from ...ontology.errors import BadInput, choices
+from ...ontology import events as ev
+from ...ontology.errors import BadInput
+from ...ontology.extensions import matches, server_of
 from ...settings import Settings
+from ...store.log import only
+from ..services import PinnedRun, Services
 from .commands import run_command
 from .conversation import ask_operator, reply
 from .declaration import Tool
+from .installed import installed_tools
 from .planning import create_plan, read_plan, update_plan
 from .reading import list_files, read_file, search_files
+from .served import as_tool, wanted_by
+from .skills import load_skill
 from .teamwork import delegate, spawn_subagents
 from .web import download_pdf, web_fetch, web_search
 from .writing import edit_file, write_file
 
-TOOLS: dict[str, Tool] = {
-    tool.name: tool
-    for tools in (
-        (read_file, list_files, search_files, write_file, edit_file, run_command),
-        (web_search, web_fetch, download_pdf),
-        (reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
-    )
-    for tool in tools
-}
+_BUILT_IN = (
+    *(read_file, list_files, search_files, write_file, edit_file, run_command, load_skill),
+    *(web_search, web_fetch, download_pdf),
+    *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
+)
+
+
+@cache
+def _on_this_machine() -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    for tool in (*_BUILT_IN, *installed_tools()):
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise BadInput(f"Two tools are called {tool.name}. Rename the one in the entry points longshift.tools.")
+    return tools
+
+
+async def tools_of(services: Services, run: PinnedRun) -> dict[str, Tool]:
+    if run.tools is None:
+        tools, is_served = _on_this_machine(), any(map(wanted_by, run.agents.values()))
+        listed = only(await services.log.at(run.at("tools")), ev.ToolsListed).tools if is_served else {}
+        held = {name for agent in run.agents.values() for name in (*agent.tools, *agent.requestable)}
+        for name in (name for name in held if name not in tools and not server_of(name)):
+            raise BadInput(f"The tool {name} is not installed on the worker on host {services.settings.host_id}.")
+        run.tools = tools | {name: as_tool(name, tool) for name, tool in listed.items()}
+    return run.tools
+
+
+def require_tools(library: Library, patterns: list[str], where: str) -> None:
+    """A guard with a misspelt name would guard nothing."""
+    for pattern in patterns:
+        spans_servers = pattern.startswith(("*", "mcp__*"))
+        if not (library.has_tool(pattern) or spans_servers or any(matches(n, [pattern]) for n in library.tool_groups)):
+            raise BadInput(f"{where}: {library.no_tool(pattern)}")
 
 
 def load_library(settings: Settings) -> Library:
     """The library, checked against the tools that exist, with the operator's own entries on top."""
-    for name in set(settings.restricted_tools) - TOOLS.keys():
-        raise BadInput(f"The setting restricted_tools names no tool {name!r}. {choices(name, TOOLS)}")
-    return Library.load({name: tool.group for name, tool in TOOLS.items()}, settings.home / "library")
+    groups = {name: tool.group for name, tool in _on_this_machine().items()}
+    for name in settings.mcp_servers.keys() & {"custom", *groups.values()}:
+        raise BadInput(f"The setting mcp_servers.{name} has the name of a built-in group of tools. Rename it.")
+    library = Library.load(groups, settings.home / "library", settings.mcp_servers.keys(), settings.hooks.keys())
+    require_tools(library, settings.restricted_tools, "The setting restricted_tools")
+    for name, hook in settings.hooks.items():
+        require_tools(library, hook.tools, f"The setting hooks.{name}.tools")
+    return library

@@ -14,15 +14,18 @@ from pydantic import BaseModel, ConfigDict
 from ...ontology.content import one_line
 
 if TYPE_CHECKING:
-    from ...ontology.events import Event, SecurityLevel
+    from ...ontology.content import ImageBlock
+    from ...ontology.events import Agent, Event, SecurityLevel
     from ...ontology.messages import Dispatch
     from ...store.transcript import Transcript
     from ..services import PinnedRun, Services
+    from ..workspace.view import View
 
 
 class Effect(Enum):
     READ_ONLY = auto()  # Runs beside the other read-only calls of its reply.
     FILE_CHANGE = auto()  # Only returns the change; the dispatcher logs and applies it, exactly once.
+    REPEATABLE = auto()  # Changes something, but twice is as good as once.
     UNREPEATABLE = auto()  # Acts only through the log, or finds by `Context.identity` what an earlier try began.
 
 
@@ -35,10 +38,23 @@ class Context:
     services: Services
     run: PinnedRun
     transcript: Transcript
-    identity: str  # The same on every try of this call, and unique within the run.
+    tool_use_id: str
     max_bytes: int  # The call's share of the model's context window.
     seconds_left: float | None  # Of the step's working time.
     children: list[str] | None  # The threads that did what this call dispatched, once they have.
+
+    @property
+    def identity(self) -> str:
+        """The same on every try of this call, and unique within the run."""
+        return f"{self.transcript.thread}-{self.tool_use_id}"
+
+    @property
+    def agent(self) -> Agent:
+        return self.transcript.agent
+
+    @property
+    def view(self) -> View:
+        return self.services.view(self.run, self.agent)
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,7 @@ class Result:
     seen: dict[str, str] = field(default_factory=dict)
     sources: list[str] | None = None
     change: FileChange | None = None
+    images: Sequence[ImageBlock] = ()
     events: Sequence[Event] = ()  # Logged together with the result.
     dispatch: Dispatch | None = None
     seconds: float = 0  # How long the work took, if it began before this try of the call.
@@ -69,12 +86,20 @@ class Tool:
     group: str | None  # A tool without a group is never hidden by `mcp_servers`.
     effect: Effect
     security: SecurityLevel  # An operator or a team can raise it to Restricted.
-    quick: bool  # Done within moments, so it can be a local activity.
-    ends_thread: bool
+    quick: bool = False  # Done within moments, so it can be a local activity.
+    ends_thread: bool = False
+    given_schema: dict[str, Any] | None = None
+
+    @cached_property
+    def size(self) -> int:
+        """About how many bytes of a prompt it takes."""
+        return len(self.description) + len(str(self.schema)) + 60
 
     @cached_property
     def schema(self) -> dict[str, Any]:
         """The arguments' JSON Schema, in the plain form that every server accepts."""
+        if self.given_schema:
+            return self.given_schema
         schema = self.arguments.model_json_schema()
         return _plain(schema, schema.pop("$defs", {}))
 
@@ -88,6 +113,10 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
         return _plain(options[0] | schema, definitions)
     if "items" in schema:
         schema["items"] = _plain(schema["items"], definitions)
+    for key in schema.keys() & {"anyOf", "oneOf", "prefixItems"}:
+        schema[key] = [_plain(option, definitions) for option in schema[key]]
+    if isinstance(schema.get("additionalProperties"), dict):
+        schema["additionalProperties"] = _plain(schema["additionalProperties"], definitions)
     if "properties" in schema:
         schema["properties"] = {name: _plain(part, definitions) for name, part in schema["properties"].items()}
     return schema

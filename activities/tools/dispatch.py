@@ -12,19 +12,23 @@ from temporalio import activity
 
 from ...ontology import events as ev
 from ...ontology.content import as_blocks, text_of
-from ...ontology.errors import problems_in
+from ...ontology.errors import BadInput, problems_in
 from ...ontology.files import printable
 from ...ontology.messages import Call, CallResult, ToolCall, Turn
+from ...settings import Settings
 from ...store.database import OUTAGES
 from ...store.log import Position, RunIsOver, first, only
+from ...store.transcript import Transcript
+from ..hooks import consult, hooks_for
 from ..models.budget import result_bytes
+from ..network.rules import Denied
 from ..operators.questions import Unanswered
-from ..sandbox.jobs import Job
+from ..sandbox.workbench import Workbench
 from ..services import PinnedRun, Services
 from ..workspace.folder import Refused
 from . import changes
-from .catalog import TOOLS
-from .declaration import Context, Effect, Result, label
+from .catalog import tools_of
+from .declaration import Context, Effect, Result, Tool, label
 from .permissions import require_permission, security_level
 
 _FAULTS = {
@@ -35,17 +39,30 @@ _FAULTS = {
 _CUT_SHORT = "The work was stopped before this call finished. A command may have done part of its job."
 
 
-def describe(call: ev.ToolUse, agent: ev.Agent) -> Call:
+def describe(call: ev.ToolUse, agent: ev.Agent, tools: dict[str, Tool], is_hooked: bool) -> Call:
     """What the workflow must know to schedule a call. One that will be refused costs nothing."""
     text = label(call.name, call.input)
     if call.fault or call.name not in (*agent.tools, *agent.requestable):
         return Call(label=text, read_only=True, quick=True)
-    tool, may_ask = TOOLS[call.name], call.name not in agent.tools or call.name in agent.restricted
-    return Call(label=text, read_only=tool.effect is Effect.READ_ONLY and not may_ask, quick=tool.quick)
+    tool, may_ask = tools[call.name], call.name not in agent.tools or call.name in agent.restricted
+    return Call(
+        label=text, read_only=tool.effect is Effect.READ_ONLY and not may_ask, quick=tool.quick and not is_hooked
+    )
 
 
-def _identity(thread: str, call: ev.ToolUse) -> str:
-    return f"{thread}-{call.tool_use_id}"
+def is_hooked(settings: Settings, run: PinnedRun, tool: str) -> bool:
+    return any(hooks_for(settings, run, on, tool) for on in ("before_tool", "after_tool"))
+
+
+async def _after_hooks(
+    services: Services, run: PinnedRun, transcript: Transcript, call: ev.ToolUse, result: ev.ToolResult
+) -> str | None:
+    """They see a changed file on disk, and the transcript takes in what they answer. Gives their refusal."""
+    if call.fault or call.name not in (*transcript.agent.tools, *transcript.agent.requestable):
+        return None
+    at, output = run.at(f"{call.tool_use_id}/after", transcript.thread), text_of(result.content)
+    facts = {"tool": call.name, "tool_use_id": call.tool_use_id, "input": call.input, "is_error": result.is_error}
+    return (await consult(services, run, "after_tool", at, transcript.agent.id, output, **facts)).refusal
 
 
 async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[ev.ToolUse]:
@@ -57,13 +74,13 @@ async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[e
                 tool_use_id=call.tool_use_id,
                 content=as_blocks(_CUT_SHORT),
                 is_error=True,
-                security_level=security_level(call.name, transcript.agent),
+                security_level=security_level((await tools_of(services, run)).get(call.name), transcript.agent),
             )
             recorded = await services.log.append(run.at(call.tool_use_id, thread), unknown)
             closed += [call] * (unknown in recorded)
             if artifact := first(recorded, ev.ArtifactWritten):
-                with suppress(OSError):
-                    changes.settle(run.folder, artifact)
+                with suppress(OSError, BadInput):
+                    changes.settle(services.view(run, transcript.agent).holding(artifact.path), artifact)
     return closed
 
 
@@ -81,11 +98,11 @@ class ToolActivities:
         if not (call := next((call for call in exchange.calls if call.tool_use_id == wanted), None)):
             raise RunIsOver("The thread has moved past this call.")
 
-        identity, position = _identity(request.thread, call), run.at(wanted, request.thread)
+        position = run.at(wanted, request.thread)
         share = result_bytes(transcript, len(exchange.calls))
         left = None if request.ms_left is None else request.ms_left / 1000
-        context = Context(self._services, run, transcript, identity, share, left, request.children)
-        tool = TOOLS.get(call.name)
+        context = Context(self._services, run, transcript, wanted, share, left, request.children)
+        tool = (await tools_of(self._services, run)).get(call.name)
         if wanted in exchange.results:
             recorded = await self._settled(context, await self._services.log.at(position))
         elif tool and tool.effect is Effect.FILE_CHANGE and tool.quick:
@@ -97,8 +114,12 @@ class ToolActivities:
             return recorded
 
         result = only(recorded, ev.ToolResult)
+        if hooks_for(self._services.settings, run, "after_tool", call.name):
+            made = (await self._services.transcript(run, request.thread)).exchanges[-1].calls[request.index]
+            if await _after_hooks(self._services, run, transcript, made, result):
+                result = result.model_copy(update={"is_error": True})
         # Another agent never words its report the same way twice, so there the task alone marks a repeat.
-        told = "" if request.children else text_of(result.content).replace(identity, "")
+        told = "" if request.children else text_of(result.content).replace(context.identity, "")
         fingerprint = hashlib.sha256(repr((call.name, sorted(call.input.items()), told)).encode()).hexdigest()[:10]
         ends = bool(tool and tool.ends_thread and not result.is_error)
         return CallResult(fingerprint=fingerprint, ends=ends, ms=result.duration_ms)
@@ -108,9 +129,14 @@ class ToolActivities:
         """After an interrupt. Taking the request's position keeps a reply that is still on its way out of the log."""
         services, run = self._services, await self._services.run(turn.run)
         await services.log.append(run.at(f"r{turn.n}", turn.thread), ev.Interrupted())
-        for call in await close_calls(services, run, turn.thread):
+        closed, transcript = await close_calls(services, run, turn.thread), await services.transcript(run, turn.thread)
+        for call in closed:
             if call.name == "run_command" and await services.log.at(run.at("sandbox")):
-                await Job(await services.sandbox(run), _identity(turn.thread, call)).call_off()
+                bench = await Workbench.of(services, run, transcript.agent.sandbox)
+                await bench.job(f"{turn.thread}-{call.tool_use_id}").call_off()
+        for exchange in transcript.exchanges[-1:]:  # No result reaches the model without them.
+            for call in exchange.calls:
+                await _after_hooks(services, run, transcript, call, exchange.results[call.tool_use_id])
 
     async def _in_turn(self, context: Context, call: ev.ToolUse, at: Position) -> Sequence[ev.Event] | CallResult:
         async with self._writing.setdefault(context.run.id, asyncio.Lock()):
@@ -119,48 +145,64 @@ class ToolActivities:
     async def _perform(self, context: Context, call: ev.ToolUse, at: Position) -> Sequence[ev.Event] | CallResult:
         """The logged outcome, or what the workflow must do before it calls again."""
         services, started, artifact = self._services, time.monotonic(), None
+        tool = (await tools_of(services, context.run)).get(call.name)
         async with AsyncExitStack() as until_logged:
             try:
-                result = await _invoke(context, call)
+                result = await _invoke(context, call, tool)
                 if result.dispatch:
                     return CallResult(dispatch=result.dispatch)
                 if result.change:
                     await until_logged.enter_async_context(services.snapshots.holding(exclusive=False))
-                    staging = context.run.folder, services.store.blobs, result.change, context.transcript.agent.id
+                    staging = (
+                        context.view.holding(result.change.path),
+                        services.store.blobs,
+                        result.change,
+                        context.transcript.agent.id,
+                    )
                     artifact = await asyncio.to_thread(changes.stage, *staging)
             except Unanswered as waiting:
                 return CallResult(question=waiting.question)
             except Refused as refusal:
                 result = Result(str(refusal), is_error=True)
+            except Denied as denied:
+                refused = ev.NetworkRefused(sandbox=None, host=denied.host, port=denied.port, reason=denied.reason)
+                result = Result(str(denied), is_error=True, events=[refused])
             except OUTAGES:
                 raise
             except OSError as error:
-                if "path" not in TOOLS[call.name].arguments.model_fields:
+                if not (tool and "path" in tool.arguments.model_fields):
                     raise
                 result = Result(f"{call.input.get('path', '.')}: {error.strerror}.", is_error=True)
 
-            answer = _as_event(context, call, result, artifact, max(time.monotonic() - started, result.seconds))
+            answer = _as_event(context, call, tool, result, artifact, max(time.monotonic() - started, result.seconds))
             try:
                 recorded = await services.log.append(at, *result.events, *filter(None, [artifact]), answer)
             except RunIsOver:
                 recorded = []
         if artifact and artifact not in recorded:
-            changes.discard(context.run.folder, artifact)
+            changes.discard(context.view.holding(artifact.path), artifact)
         if not recorded:
             raise RunIsOver(f"Run {context.run.id} has ended.")
         return await self._settled(context, recorded)
 
     async def _settled(self, context: Context, recorded: Sequence[ev.Event]) -> Sequence[ev.Event]:
         if artifact := first(recorded, ev.ArtifactWritten):
-            await asyncio.to_thread(changes.settle, context.run.folder, artifact)
+            await asyncio.to_thread(changes.settle, context.view.holding(artifact.path), artifact)
         return recorded
 
 
-async def _invoke(context: Context, call: ev.ToolUse) -> Result:
+async def _invoke(context: Context, call: ev.ToolUse, tool: Tool | None) -> Result:
     if call.fault:
         raise Refused(_FAULTS[call.fault])
+    if call.name in (*context.agent.tools, *context.agent.requestable):  # Before approval, which is of the final call.
+        at = context.run.at(f"{call.tool_use_id}/before", context.transcript.thread)
+        facts = {"tool": call.name, "tool_use_id": call.tool_use_id}
+        ruling = await consult(context.services, context.run, "before_tool", at, context.agent.id, call.input, **facts)
+        if ruling.refusal:
+            raise Refused(ruling.refusal)
+        call = call if ruling.value is call.input else call.model_copy(update={"input": ruling.value})
     await require_permission(context, call)
-    tool = TOOLS[call.name]
+    assert tool, "A permitted tool exists."
     try:
         arguments = tool.arguments.model_validate(call.input)
     except ValidationError as error:
@@ -170,7 +212,12 @@ async def _invoke(context: Context, call: ev.ToolUse) -> Result:
 
 
 def _as_event(
-    context: Context, call: ev.ToolUse, result: Result, artifact: ev.ArtifactWritten | None, seconds: float
+    context: Context,
+    call: ev.ToolUse,
+    tool: Tool | None,
+    result: Result,
+    artifact: ev.ArtifactWritten | None,
+    seconds: float,
 ) -> ev.ToolResult:
     seen = result.seen
     # An edit shows the agent only its own passage, so it keeps a view current but does not give one.
@@ -178,9 +225,9 @@ def _as_event(
         seen = {artifact.path: artifact.digest}
     return ev.ToolResult(
         tool_use_id=call.tool_use_id,
-        content=as_blocks(printable(result.text)),
+        content=[*as_blocks(printable(result.text)), *result.images],
         is_error=result.is_error,
-        security_level=security_level(call.name, context.transcript.agent),
+        security_level=security_level(tool, context.agent),
         seen=seen,
         sources=result.sources and list(map(printable, result.sources)),
         duration_ms=round(seconds * 1000),

@@ -7,14 +7,13 @@ from ..models.narration import clipped
 from ..models.replies import as_text
 from ..operators.questions import answer_to
 from ..workspace.folder import Refused
-from .catalog import TOOLS
-from .declaration import Context
+from .declaration import Context, Tool
 
 _LONGEST_ARGUMENTS_SHOWN = 20_000
 
 
-def security_level(name: str, agent: ev.Agent) -> ev.SecurityLevel:
-    return "Restricted" if name in agent.restricted else TOOLS[name].security if name in TOOLS else "Standard"
+def security_level(tool: Tool | None, agent: ev.Agent) -> ev.SecurityLevel:
+    return "Standard" if tool is None else "Restricted" if tool.name in agent.restricted else tool.security
 
 
 async def require_permission(context: Context, call: ev.ToolUse) -> None:

@@ -14,8 +14,11 @@ import regex
 from pydantic import Field
 
 from ...ontology.files import printable
-from ..sandbox.protocol import OUTPUTS
+from ..sandbox.protocol import OUTPUTS, Mount
+from ..sandbox.workbench import Workbench
 from ..workspace.folder import Folder, Refused
+from ..workspace.view import Mounted
+from . import images
 from .declaration import Arguments, Context, Effect, Result, tool
 
 # Listed, but only looked into when asked for by name.
@@ -54,10 +57,10 @@ def _fitting(lines: Iterable[str], max_bytes: int) -> tuple[list[str], bool]:
 
 
 async def _locate(context: Context, written: str | None) -> tuple[Folder, str]:
-    folder = context.run.folder
-    if written and PurePosixPath(written).is_relative_to(OUTPUTS) and "run_command" in context.transcript.agent.tools:
-        folder = Folder((await context.services.sandbox(context.run)).spec.outputs, OUTPUTS)
-    return folder, folder.locate(written or ".")
+    if written and PurePosixPath(written).is_relative_to(OUTPUTS) and "run_command" in context.agent.tools:
+        bench = await Workbench.of(context.services, context.run, context.agent.sandbox)
+        return (folder := Mounted(Mount(bench.sandbox.spec.outputs, OUTPUTS))), folder.locate(written)
+    return context.view.locate(written or ".")
 
 
 def _lines(folder: Folder, path: str, longest: int) -> Iterator[str]:
@@ -75,7 +78,7 @@ def _lines(folder: Folder, path: str, longest: int) -> Iterator[str]:
 
 @tool(ReadFile, group="workspace", effect=Effect.READ_ONLY, quick=True)
 async def read_file(context: Context, arguments: ReadFile) -> Result:
-    """Read a text file."""
+    """Read a text file, or look at an image."""
     folder, path = await _locate(context, arguments.path)
     first = max(arguments.offset or 1, 1)
 
@@ -85,6 +88,10 @@ async def read_file(context: Context, arguments: ReadFile) -> Result:
             if folder.mount != OUTPUTS and file.seek(0, io.SEEK_END) <= context.services.settings.max_file_mb << 20:
                 file.seek(0)
                 seen[path] = hashlib.file_digest(file, "sha256").hexdigest()  # pyright: ignore[reportArgumentType]
+            if path.lower().endswith(images.SUFFIXES):
+                file.seek(0)
+                caption, image = images.prepared(file)
+                return Result(f"[{caption}]", seen=seen, images=[image])
         lines = islice(_lines(folder, path, context.max_bytes + 1), first - 1, None)
         shown, cut = _fitting(islice(lines, arguments.limit), context.max_bytes)
         if not shown:

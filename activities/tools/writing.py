@@ -7,7 +7,7 @@ from ...ontology import events as ev
 from ...ontology.runs import StepKind
 from ...ontology.syntax import syntax_error
 from ...store.log import only
-from ..workspace.folder import Refused, in_git
+from ..workspace.folder import Refused
 from .declaration import Arguments, Context, Effect, FileChange, Result, tool
 from .replacing import replace_once
 
@@ -25,10 +25,7 @@ class EditFile(Arguments):
 
 
 def _current(context: Context, written: str) -> tuple[str, bytes | None]:
-    folder, limit = context.run.folder, context.services.settings.max_file_mb
-    path = folder.locate(written)
-    if in_git(path) or in_git(written):
-        raise Refused(".git is read-only.")
+    (folder, path), limit = context.view.locate_to_write(written), context.services.settings.max_file_mb
     if written.rstrip().endswith("/"):
         raise Refused(f"{written} names a folder. Folders are made as files are written into them.")
     try:

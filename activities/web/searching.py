@@ -6,8 +6,9 @@ from urllib.parse import parse_qs, urlsplit
 import httpx2
 
 from ...settings import Settings
+from ..network.rules import Rules
 from ..workspace.folder import Refused
-from .fetching import HEADERS, SECONDS
+from .fetching import HEADERS, SECONDS, port_of
 
 _DUCKDUCKGO = "https://html.duckduckgo.com/html/"
 
@@ -19,7 +20,10 @@ class Hit:
     snippet: str
 
 
-async def search(query: str, settings: Settings) -> list[Hit]:
+async def search(query: str, rules: Rules, settings: Settings) -> list[Hit]:
+    """A query can carry anything out, so the engine must be a host that the rules allow."""
+    engine = httpx2.URL(settings.searxng_url or _DUCKDUCKGO)
+    rules.require_listed(engine.raw_host.decode(), port_of(engine))
     try:
         async with httpx2.AsyncClient(headers=HEADERS, timeout=SECONDS, follow_redirects=True) as http:
             if settings.searxng_url:

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from . import operating, reading, records, stack, starting, templates
+from . import access, operating, reading, records, sandboxes, stack, starting, templates
 
 app = App(
     name="longshift",
@@ -14,13 +14,24 @@ app = App(
     help_format="plaintext",
     result_action="return_value",
 )
-_GROUPS = {"Start": starting, "Follow": reading, "Operate": operating, "Afterwards": records, "The stack": stack}
+_GROUPS = {
+    "Start": starting,
+    "Follow": reading,
+    "Operate": operating,
+    "Afterwards": records,
+    "Sandboxes": sandboxes,
+    "Access": access,
+    "The stack": stack,
+    "Templates": templates,
+}
 for title, module in _GROUPS.items():
     group = Group.create_ordered(title)
     for order, command in enumerate(module.COMMANDS):
-        app.command(command, group=group, sort_key=order)
-templates.app.group = Group.create_ordered("Templates")
-app.command(templates.app)
+        if isinstance(command, App):
+            command.group, command.sort_key = group, order
+            app.command(command)
+        else:
+            app.command(command, group=group, sort_key=order)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.spinner import Spinner
 
+from ...activities.network.rules import Denied
 from ...activities.tools.declaration import label
 from ...ontology import events as ev
 from ...ontology.content import one_line, text_of
@@ -136,6 +137,21 @@ def _remark(event: ev.Event) -> Parts | None:
             return [(f"Sandbox: {event.description}", "dim")]
         case ev.InitCommandRan():
             return [(f"Init: {one_line(event.command)}", "dim" if event.exit_code == 0 else "red")]
+        case ev.CommandRan(agent=None):
+            return [(f"The operator ran: {one_line(event.command)}", "magenta")]
+        case ev.PortPublished():
+            name = event.label or f"Port {event.container_port}"
+            return [(f"{name} of {event.sandbox} is at http://127.0.0.1:{event.host_port}", "cyan")]
+        case ev.NetworkRefused():
+            return [(str(Denied(event.host, event.port, event.reason)), "yellow")]
+        case ev.LimitReached():
+            return [(f"The sandbox of {event.sandbox} reached its {event.limit}", "red")]
+        case ev.HookRan(decision="modify"):
+            return [(f"hook {event.hook}: modified ({event.on})", "dim")]
+        case ev.HookRan(decision="deny", on="after_tool" | "before_compaction"):
+            return [(one_line(event.refusal, 200), "yellow")]
+        case ev.ToolsListed():
+            return [(f"MCP: {one_line(', '.join(event.tools), 200)}", "dim")]
         case ev.SteerQueued():
             return [(f"Steer for {event.agent_id or 'all'}: {one_line(event.text, 200)}", "magenta")]
         case ev.SteerDelivered():

@@ -29,12 +29,14 @@ def check(template: str, /, *, json: Json = False) -> None:
     template
         A file, or a shipped template's id.
     """
+    from ...activities.sandbox.mounts import require_allowed
     from ...activities.tools.catalog import load_library
     from ...composition.loading import load, read_named
     from ...settings import Settings
     from .output import line, out, print_json, progress
 
-    loaded = load(read_named(template), load_library(Settings.load()), source=template)
+    loaded = load(read_named(template), load_library(settings := Settings.load()), source=template)
+    require_allowed(loaded.template.team, settings)
     for warning in loaded.warnings:
         progress.print(line((f"Warning: {warning}", "yellow")))
     if json:
@@ -58,3 +60,6 @@ def schema(*, json: Json = True) -> None:
     from .output import print_json
 
     print_json({"$schema": "https://json-schema.org/draft/2020-12/schema"} | ProjectTemplate.model_json_schema())
+
+
+COMMANDS = (app,)

@@ -35,6 +35,11 @@ def led_team(*workers, lead=None, **more):
     return team(supervisor, *workers, topology="hierarchical", **more)
 
 
+def results_of(model, agent="worker"):
+    """The result of each of an agent's calls."""
+    return [result for request in model.of(agent) for result in request.results]
+
+
 def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -83,7 +88,7 @@ class Home:
     async def client(self, **settings):
         names = {name.removeprefix("LONGSHIFT_").lower(): value for name, value in self.environment.items()}
         known = {
-            name: json.loads(value) if value.startswith("[") else value
+            name: json.loads(value) if value.startswith(("[", "{")) else value
             for name, value in names.items()
             if name in Settings.model_fields
         }

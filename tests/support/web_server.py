@@ -1,6 +1,7 @@
 """A small web of our own: a search engine, some pages, and a second server that agents must not reach."""
 
 import json
+import socketserver
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,13 +26,22 @@ def pdf(text):
 
 
 class Site(ThreadingHTTPServer):
-    """`pages` maps a path to a status, headers and a body."""
+    """`pages` maps a path to a status, headers and a body, or a function of the request that gives the body."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.pages, self.visits = {}, []
-        self.host = f"127.0.0.1:{self.server_port}"
+    def __init__(self, address="127.0.0.1", port=0, tls=None):
+        super().__init__((address, port), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.pages, self.visits, self.heard = {}, [], []
+        self.host = f"{address}:{self.server_port}"
         self.url = f"http://{self.host}"
+
+    def server_bind(self):
+        socketserver.TCPServer.server_bind(self)  # Without looking its own name up.
+        self.server_name, self.server_port = self.server_address
+
+    def handle_error(self, *_):
+        """Clients are cut off on purpose."""
 
     def serve(self, path, body, kind="text/html", status=200, **headers):
         body = json.dumps(body) if isinstance(body, dict) else body
@@ -41,14 +51,15 @@ class Site(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.heard.append(self.headers)
         self.server.visits.append(self.path)
         status, headers, body = self.server.pages.get(urlsplit(self.path).path, (404, {}, b""))
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body(self) if callable(body) else body)
 
     do_POST = do_GET
 
@@ -57,8 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
-    with Site() as site:
+def serving(site=None):
+    with site or Site() as site:
         threading.Thread(target=site.serve_forever, args=(0.05,), daemon=True).start()
         yield site
         site.shutdown()

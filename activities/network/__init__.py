@@ -1,0 +1,1 @@
+"""What agents may reach, and with which credentials. Web tools and sandboxes keep to the same rules."""

@@ -1,0 +1,86 @@
+"""What a project tells its agents: instruction files, which they always have, and skills, which they load."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from ...composition.containers import SKILLS
+from ...composition.schema import TeamNode
+from ...ontology.content import one_line
+from ...settings import Settings
+from ..workspace.folder import Folder, Refused
+
+PROJECT_NOTES = "project-config.md"
+
+_INSTRUCTION_FILES = (PROJECT_NOTES, "agents.md", "claude.md")
+_SKILL_FOLDERS = (".claude/skills", ".agents/skills")
+_LARGEST_FILE = 200_000
+_MOST_SKILLS = 200
+
+
+@dataclass(frozen=True)
+class Skill:
+    description: str
+    instructions: str
+    place: str  # Its folder, as agents see it.
+
+
+def _listing(folder: Folder, path: str) -> Iterator[str]:
+    with suppress(OSError, Refused), folder.directory(place := folder.locate(path)) as directory:
+        yield from (str(PurePosixPath(place, name)) for name in sorted(os.listdir(directory)))  # noqa: PTH208
+
+
+def _text(folder: Folder, path: str) -> str | None:
+    with suppress(OSError, Refused), folder.open(folder.locate(path)) as file:
+        content = file.read(_LARGEST_FILE)
+        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return content.decode(encoding, errors="replace").replace("\r\n", "\n").strip()
+    return None
+
+
+def project_instructions(folder: Folder) -> str:
+    found = [path for path in _listing(folder, ".") if path.lower() in _INSTRUCTION_FILES]
+    texts = (_text(folder, path) for path in sorted(found, key=lambda path: _INSTRUCTION_FILES.index(path.lower())))
+    return "\n\n".join(dict.fromkeys(filter(None, texts)))  # One is often a copy of another, or a link to it.
+
+
+def parse_skill(text: str, place: str) -> tuple[str, Skill]:
+    """Raises ValueError."""
+    import yaml
+
+    if not (parts := re.match(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", text, re.DOTALL)):
+        raise ValueError("it must start with a block between two lines of ---")
+    try:
+        head = yaml.load(parts[1], yaml.BaseLoader)  # Every value stays text.
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"its first block is not YAML: {one_line(str(error), 200)}") from None
+    fields = {str(key).lower(): value for key, value in head.items()} if isinstance(head, dict) else {}
+    name, description = fields.get("name") or place.rpartition("/")[2], fields.get("description")
+    if not (isinstance(name, str) and isinstance(description, str) and description.strip()):
+        raise ValueError("its first block needs a description")
+    return one_line(name, 64).lower(), Skill(one_line(description, 1024), parts[2].strip(), place)
+
+
+def skills_of(workspace: Folder, settings: Settings, node: TeamNode | None) -> tuple[dict[str, Skill], list[str]]:
+    """The skills offered to a node, and what is wrong with any. The workspace's replace the operator's."""
+    if node and node.skills == []:
+        return {}, []
+    own = sorted((settings.home / "skills").glob("*"))
+    places = [(Folder(skill.resolve(), ""), ".", f"{SKILLS}/{skill.name}") for skill in own]
+    places += [(workspace, path, path) for parent in _SKILL_FOLDERS for path in _listing(workspace, parent)]
+    skills, problems = dict[str, Skill](), []
+    for folder, path, place in places[:_MOST_SKILLS]:
+        for file in (file for file in _listing(folder, path) if file.rpartition("/")[2].lower() == "skill.md"):
+            try:
+                skills.update([parse_skill(_text(folder, file) or "", place)])
+            except ValueError as error:
+                problems.append(f"The skill in {place} is left out: {error}.")
+    problems += [f"Only the first {_MOST_SKILLS} skills are offered."] * (len(places) > _MOST_SKILLS)
+    if node is None or node.skills is None:
+        return skills, problems
+    wanted = [name.lower() for name in node.skills]
+    problems += [f"{node.id} lists the skill {name!r}, which is not there." for name in wanted if name not in skills]
+    return {name: skill for name, skill in skills.items() if name in wanted}, problems
