@@ -16,7 +16,8 @@ from ..store.log import Position
 from .closing import ClosingActivities
 from .interceptor import RESET_REFUSED
 from .operators.finishing import FinishingActivities
-from .sandbox.lifecycle import reap, reap_containers
+from .sandbox.backends import reap_containers
+from .sandbox.lifecycle import reap
 from .services import Services
 
 _EVERY_SECONDS = 3

@@ -10,12 +10,15 @@ from typing import NamedTuple
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _ENTRY = re.compile(r"(?:\[(?P<bracketed>[^]]+)\]|(?P<plain>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
-_NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 
 
 def canonical(host: str) -> str:
-    """Raises UnicodeError if it cannot be a name."""
-    return host.strip().removesuffix(".").encode("idna").decode().lower()
+    """Raises UnicodeError if it is no name or address. A resolver would read only the start of some such texts."""
+    name = host.removesuffix(".").encode("idna").decode().lower()
+    if not (_NAME.fullmatch(name) or is_address(name)):
+        raise UnicodeError(f"{host!r} is not a host name")
+    return name
 
 
 def is_address(host: str) -> bool:
@@ -49,8 +52,7 @@ def pattern(entry: str) -> HostPattern:
         with suppress(ValueError):
             return HostPattern(ipaddress.ip_network(host), port)
         with suppress(UnicodeError):
-            if _NAME.fullmatch(name := canonical(host)):
-                return HostPattern(name, port)
+            return HostPattern("*." * host.startswith("*.") + canonical(host.removeprefix("*.")), port)
     raise ValueError(f"{entry!r} is not a host. Write it like example.org, *.example.org or example.org:8443.")
 
 

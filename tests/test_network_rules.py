@@ -12,7 +12,7 @@ from longshift.activities.sandbox.warden.greetings import sites_in
 from longshift.activities.steps.guidance import parse_skill
 from longshift.ontology.credentials import Credential, Scrubber
 from longshift.ontology.extensions import mcp_tool_name, server_of
-from longshift.ontology.hosts import pattern
+from longshift.ontology.hosts import canonical, pattern
 
 labels = st.from_regex(r"[a-z][a-z0-9]{0,8}", fullmatch=True)
 names = st.lists(labels, min_size=2, max_size=4).map(".".join)
@@ -32,6 +32,12 @@ def test_a_name_covers_itself_alone_and_a_wildcard_only_what_is_below(name, labe
 def test_what_is_not_a_host(entry):
     with pytest.raises(ValueError, match="is not a host"):
         pattern(entry)
+
+
+@pytest.mark.parametrize("name", ["evil.org\0.good.org", "1.2.3.4 .good.org", "a/b.good.org", ""])
+def test_a_name_that_a_resolver_would_misread_is_never_looked_up(name):
+    with pytest.raises(UnicodeError):
+        canonical(name)
 
 
 def test_addresses_ranges_and_international_names():

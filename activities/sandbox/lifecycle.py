@@ -1,7 +1,6 @@
 """Starting a run's sandboxes, letting them sleep, ending them, and reaping those of runs that died."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -10,7 +9,6 @@ from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
 from ...settings import Settings
 from ..services import PinnedRun, Services
-from . import docker_engine
 from .backends import best_backend, remove_sandbox, suspend
 from .incidents import log_incidents
 from .jobs import forbid_new_jobs
@@ -71,6 +69,7 @@ async def _start(bench: Workbench, backend: str) -> str | None:
     for outdated in set(bench.folder.parent.glob(f"{kin}-*")) - {bench.folder}:
         await remove_sandbox(outdated)
     life = await bench.wake()
+    bench.forget_earlier_lives()
     # Bubblewrap holds nothing between commands, so its warden can wait for the first, which many runs never make.
     if backend == "bubblewrap" and backend in _relay_has_worked and not bench.sandbox.spec.ports:
         return None
@@ -133,11 +132,3 @@ async def reap(folders: Collection[Path], open_executions: Collection[str]) -> N
         kind, name, *_ = [*folder.name.split("-"), ""]
         if (kind == "run" and f"run-{name}" not in alive) or (kind == "exec" and not psutil.pid_exists(int(name))):
             await remove_sandbox(folder)
-
-
-async def reap_containers(settings: Settings) -> None:
-    """Those whose folder someone has deleted."""
-    with suppress(ConnectionError):
-        for folder in await docker_engine.folders_with_containers():
-            if folder.parent == settings.folder("sandboxes") and not folder.exists():
-                await docker_engine.remove(folder)

@@ -80,6 +80,10 @@ class Workbench:
     def is_set_up(self) -> bool:
         return not self.init_commands or any(self.folder.glob(f"init-*-{len(self.init_commands) - 1}"))
 
+    def forget_earlier_lives(self) -> None:
+        for mark in self.folder.glob("used-*"):
+            mark.unlink(missing_ok=True)
+
     async def wake(self) -> Life:
         if not self.outlives_run and (scratch_folder(self._services.settings, self._run.execution) / "closed").exists():
             raise RunIsOver(f"Run {self._run.id} has ended.")
@@ -142,8 +146,7 @@ class Workbench:
         at = self._run.at(f"recreated/{life.birth}")
         await self._services.log.append(at, ev.Notice(text=text), after_end=self.outlives_run)
         again = await self._set_up(life, len(self.init_commands), stop_at_failure=False)
-        for mark in self.folder.glob("used-*"):
-            mark.unlink(missing_ok=True)
+        self.forget_earlier_lives()
         failures = [
             f"The init command `{r.command[:200]}` failed this time: {r.output[-300:]}"
             for r in again

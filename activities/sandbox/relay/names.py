@@ -8,7 +8,7 @@ from contextlib import suppress
 
 SERVER = "127.0.0.53"
 _MADE_UP = ipaddress.IPv4Network("198.18.0.0/16")
-_A, _NO_SUCH_NAME = 1, 3
+_A, _REVERSE, _NO_SUCH_NAME = 1, 12, 3
 _MOST_PENDING = 256
 
 
@@ -46,7 +46,7 @@ class Names(asyncio.DatagramProtocol):
     async def _answer(self, query: bytes, asker: tuple[str, int]) -> None:
         with suppress(ValueError, IndexError):
             name, kind, end = question(query)
-            exists, record = await self._may_resolve(name), b""
+            exists, record = kind != _REVERSE and await self._may_resolve(name), b""
             if exists and kind == _A:
                 address = self._addresses.setdefault(name, _MADE_UP[len(self._addresses) + 1])
                 self._names[str(address)] = name

@@ -38,7 +38,9 @@ class DiskQuota:
         lost = [self._free.get(disk, free) - free for disk, free in self._free_space().items()]
         is_rested = time.monotonic() - self._measured_at > max(1, self._cost * _REST_FACTOR)
         may_be_over = self._used + sum(max(0, size) for size in lost) >= self._ceiling
-        return may_be_over or (any(lost) and (is_rested or (command_ended and self._cost < _CHEAP_SECONDS)))
+        # What others delete meanwhile can hide growth, so a large change either way is looked into.
+        is_worth_a_look = command_ended and self._cost < _CHEAP_SECONDS and sum(map(abs, lost)) > _ROOM_TO_TIDY_UP
+        return may_be_over or is_worth_a_look or (any(lost) and is_rested)
 
     def is_passed(self) -> bool:
         """Once it has been, only further growth counts, so that commands can still make room."""
