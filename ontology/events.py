@@ -202,6 +202,9 @@ class Agent(Frozen):
     binding: Binding = Field(default_factory=Binding)
     sandbox: str = "@team"
 
+    def may_call(self, tool: str) -> bool:
+        return tool in self.tools or tool in self.requestable
+
 
 class ThreadStarted(Frozen):
     type: Literal["subagent.started"] = "subagent.started"

@@ -20,7 +20,8 @@ from ..operators.steering import deliver_steers, keep_to_budget
 from ..services import PinnedRun, Services
 from ..tools.catalog import tools_of
 from ..tools.declaration import Tool
-from ..tools.dispatch import describe, is_hooked
+from ..tools.dispatch import describe
+from ..tools.hooked import is_hooked
 from .access import ModelAccess, lost_requests, span
 from .budget import BYTES_PER_TOKEN, Budget
 from .compaction import summarise

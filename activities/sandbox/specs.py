@@ -31,7 +31,7 @@ def stations_in_use(run: PinnedRun) -> list[Station]:
     """Those that run commands or checks. The first gets the fixed ports."""
     checkers = {node.id for node in run.team.nodes if node.check}
     checkers |= {step.agent_id for step in run.team.plan_steps or () if step.check}
-    working = checkers | {name for name, a in run.agents.items() if "run_command" in (*a.tools, *a.requestable)}
+    working = checkers | {name for name, agent in run.agents.items() if agent.may_call("run_command")}
     return [station for station in run.stations.values() if working.intersection(station.agents)]
 
 

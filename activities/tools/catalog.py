@@ -29,7 +29,7 @@ _BUILT_IN = (
 
 
 @cache
-def _on_this_machine() -> dict[str, Tool]:
+def local_tools() -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for tool in (*_BUILT_IN, *installed_tools()):
         if tools.setdefault(tool.name, tool) is not tool:
@@ -39,7 +39,7 @@ def _on_this_machine() -> dict[str, Tool]:
 
 async def tools_of(services: Services, run: PinnedRun) -> dict[str, Tool]:
     if run.tools is None:
-        tools, is_served = _on_this_machine(), any(map(wanted_by, run.agents.values()))
+        tools, is_served = local_tools(), any(map(wanted_by, run.agents.values()))
         listed = only(await services.log.at(run.at("tools")), ev.ToolsListed).tools if is_served else {}
         held = {name for agent in run.agents.values() for name in (*agent.tools, *agent.requestable)}
         for name in (name for name in held if name not in tools and not server_of(name)):
@@ -58,7 +58,7 @@ def require_tools(library: Library, patterns: list[str], where: str) -> None:
 
 def load_library(settings: Settings) -> Library:
     """The library, checked against the tools that exist, with the operator's own entries on top."""
-    groups = {name: tool.group for name, tool in _on_this_machine().items()}
+    groups = {name: tool.group for name, tool in local_tools().items()}
     for name in settings.mcp_servers.keys() & {"custom", *groups.values()}:
         raise BadInput(f"The setting mcp_servers.{name} has the name of a built-in group of tools. Rename it.")
     library = Library.load(groups, settings.home / "library", settings.mcp_servers.keys(), settings.hooks.keys())

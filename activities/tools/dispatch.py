@@ -15,11 +15,8 @@ from ...ontology.content import as_blocks, text_of
 from ...ontology.errors import BadInput, problems_in
 from ...ontology.files import printable
 from ...ontology.messages import Call, CallResult, ToolCall, Turn
-from ...settings import Settings
 from ...store.database import OUTAGES
 from ...store.log import Position, RunIsOver, first, only
-from ...store.transcript import Transcript
-from ..hooks import consult, hooks_for
 from ..models.budget import result_bytes
 from ..network.rules import Denied
 from ..operators.questions import Unanswered
@@ -29,6 +26,7 @@ from ..workspace.folder import Refused
 from . import changes
 from .catalog import tools_of
 from .declaration import Context, Effect, Result, Tool, label
+from .hooked import as_hooks_leave_it, is_hooked, result_is_withheld
 from .permissions import require_permission, security_level
 
 _FAULTS = {
@@ -42,27 +40,12 @@ _CUT_SHORT = "The work was stopped before this call finished. A command may have
 def describe(call: ev.ToolUse, agent: ev.Agent, tools: dict[str, Tool], is_hooked: bool) -> Call:
     """What the workflow must know to schedule a call. One that will be refused costs nothing."""
     text = label(call.name, call.input)
-    if call.fault or call.name not in (*agent.tools, *agent.requestable):
+    if call.fault or not agent.may_call(call.name):
         return Call(label=text, read_only=True, quick=True)
     tool, may_ask = tools[call.name], call.name not in agent.tools or call.name in agent.restricted
     return Call(
         label=text, read_only=tool.effect is Effect.READ_ONLY and not may_ask, quick=tool.quick and not is_hooked
     )
-
-
-def is_hooked(settings: Settings, run: PinnedRun, tool: str) -> bool:
-    return any(hooks_for(settings, run, on, tool) for on in ("before_tool", "after_tool"))
-
-
-async def _after_hooks(
-    services: Services, run: PinnedRun, transcript: Transcript, call: ev.ToolUse, result: ev.ToolResult
-) -> str | None:
-    """They see a changed file on disk, and the transcript takes in what they answer. Gives their refusal."""
-    if call.fault or call.name not in (*transcript.agent.tools, *transcript.agent.requestable):
-        return None
-    at, output = run.at(f"{call.tool_use_id}/after", transcript.thread), text_of(result.content)
-    facts = {"tool": call.name, "tool_use_id": call.tool_use_id, "input": call.input, "is_error": result.is_error}
-    return (await consult(services, run, "after_tool", at, transcript.agent.id, output, **facts)).refusal
 
 
 async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[ev.ToolUse]:
@@ -74,7 +57,7 @@ async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[e
                 tool_use_id=call.tool_use_id,
                 content=as_blocks(_CUT_SHORT),
                 is_error=True,
-                security_level=security_level((await tools_of(services, run)).get(call.name), transcript.agent),
+                security_level=security_level(call.name, transcript.agent),
             )
             recorded = await services.log.append(run.at(call.tool_use_id, thread), unknown)
             closed += [call] * (unknown in recorded)
@@ -114,14 +97,13 @@ class ToolActivities:
             return recorded
 
         result = only(recorded, ev.ToolResult)
-        if hooks_for(self._services.settings, run, "after_tool", call.name):
-            made = (await self._services.transcript(run, request.thread)).exchanges[-1].calls[request.index]
-            if await _after_hooks(self._services, run, transcript, made, result):
-                result = result.model_copy(update={"is_error": True})
+        is_withheld = is_hooked(self._services.settings, run, call.name) and await result_is_withheld(
+            self._services, run, request.thread, request.index
+        )
         # Another agent never words its report the same way twice, so there the task alone marks a repeat.
         told = "" if request.children else text_of(result.content).replace(context.identity, "")
         fingerprint = hashlib.sha256(repr((call.name, sorted(call.input.items()), told)).encode()).hexdigest()[:10]
-        ends = bool(tool and tool.ends_thread and not result.is_error)
+        ends = bool(tool and tool.ends_thread and not (result.is_error or is_withheld))
         return CallResult(fingerprint=fingerprint, ends=ends, ms=result.duration_ms)
 
     @activity.defn(name="CutShort")
@@ -135,8 +117,8 @@ class ToolActivities:
                 bench = await Workbench.of(services, run, transcript.agent.sandbox)
                 await bench.job(f"{turn.thread}-{call.tool_use_id}").call_off()
         for exchange in transcript.exchanges[-1:]:  # No result reaches the model without them.
-            for call in exchange.calls:
-                await _after_hooks(services, run, transcript, call, exchange.results[call.tool_use_id])
+            for index in range(len(exchange.calls)):
+                await result_is_withheld(services, run, turn.thread, index)
 
     async def _in_turn(self, context: Context, call: ev.ToolUse, at: Position) -> Sequence[ev.Event] | CallResult:
         async with self._writing.setdefault(context.run.id, asyncio.Lock()):
@@ -174,7 +156,7 @@ class ToolActivities:
                     raise
                 result = Result(f"{call.input.get('path', '.')}: {error.strerror}.", is_error=True)
 
-            answer = _as_event(context, call, tool, result, artifact, max(time.monotonic() - started, result.seconds))
+            answer = _as_event(context, call, result, artifact, max(time.monotonic() - started, result.seconds))
             try:
                 recorded = await services.log.append(at, *result.events, *filter(None, [artifact]), answer)
             except RunIsOver:
@@ -194,13 +176,7 @@ class ToolActivities:
 async def _invoke(context: Context, call: ev.ToolUse, tool: Tool | None) -> Result:
     if call.fault:
         raise Refused(_FAULTS[call.fault])
-    if call.name in (*context.agent.tools, *context.agent.requestable):  # Before approval, which is of the final call.
-        at = context.run.at(f"{call.tool_use_id}/before", context.transcript.thread)
-        facts = {"tool": call.name, "tool_use_id": call.tool_use_id}
-        ruling = await consult(context.services, context.run, "before_tool", at, context.agent.id, call.input, **facts)
-        if ruling.refusal:
-            raise Refused(ruling.refusal)
-        call = call if ruling.value is call.input else call.model_copy(update={"input": ruling.value})
+    call = await as_hooks_leave_it(context, call)  # First, so that an operator approves what will really run.
     await require_permission(context, call)
     assert tool, "A permitted tool exists."
     try:
@@ -212,12 +188,7 @@ async def _invoke(context: Context, call: ev.ToolUse, tool: Tool | None) -> Resu
 
 
 def _as_event(
-    context: Context,
-    call: ev.ToolUse,
-    tool: Tool | None,
-    result: Result,
-    artifact: ev.ArtifactWritten | None,
-    seconds: float,
+    context: Context, call: ev.ToolUse, result: Result, artifact: ev.ArtifactWritten | None, seconds: float
 ) -> ev.ToolResult:
     seen = result.seen
     # An edit shows the agent only its own passage, so it keeps a view current but does not give one.
@@ -227,7 +198,7 @@ def _as_event(
         tool_use_id=call.tool_use_id,
         content=[*as_blocks(printable(result.text)), *result.images],
         is_error=result.is_error,
-        security_level=security_level(tool, context.agent),
+        security_level=security_level(call.name, context.agent),
         seen=seen,
         sources=result.sources and list(map(printable, result.sources)),
         duration_ms=round(seconds * 1000),

@@ -1,19 +1,23 @@
 """Whether a call may run: the agent's own tools, tool requests, and approval for Restricted ones."""
 
 from ...ontology import events as ev
+from ...ontology.extensions import server_of
 from ...ontology.operators import APPROVE
 from ...store.log import first, only
 from ..models.narration import clipped
 from ..models.replies import as_text
 from ..operators.questions import answer_to
 from ..workspace.folder import Refused
-from .declaration import Context, Tool
+from .catalog import local_tools
+from .declaration import Context
 
 _LONGEST_ARGUMENTS_SHOWN = 20_000
 
 
-def security_level(tool: Tool | None, agent: ev.Agent) -> ev.SecurityLevel:
-    return "Standard" if tool is None else "Restricted" if tool.name in agent.restricted else tool.security
+def security_level(name: str, agent: ev.Agent) -> ev.SecurityLevel:
+    if name in agent.restricted:
+        return "Restricted"
+    return tool.security if (tool := local_tools().get(name)) else "Elevated" if server_of(name) else "Standard"
 
 
 async def require_permission(context: Context, call: ev.ToolUse) -> None:
@@ -34,7 +38,7 @@ async def require_permission(context: Context, call: ev.ToolUse) -> None:
 
 async def _decide(context: Context, call: ev.ToolUse) -> tuple[bool, str, str | None]:
     run, transcript, agent = context.run, context.transcript, context.transcript.agent
-    if call.name not in (*agent.tools, *agent.requestable):
+    if not agent.may_call(call.name):
         return False, f"You have no tool {call.name!r}. Your tools are: {', '.join(agent.tools)}.", None
     is_restricted = call.name in agent.restricted
     if not is_restricted and (run.team.tool_requests == "grant" or call.name in transcript.granted):
