@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from .activities.admission import AdmissionActivities
 from .activities.closing import ClosingActivities
@@ -58,6 +58,8 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
             client,
             task_queue=queue,
             workflows=workflows,
+            # The sandbox imports the workflows anew for each one. `replay` uses it, so the tests keep its checks.
+            workflow_runner=UnsandboxedWorkflowRunner(),
             activities=activities,
             interceptors=[ActivityRules()],
             # Activities mostly wait, for a model, a command or their turn at a workspace.
