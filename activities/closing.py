@@ -25,7 +25,7 @@ class ClosingActivities:
     async def close(self, close: CloseRun) -> RunResult:
         services, end = self._services, Position(close.run, None, "end")
         if not (recorded := await services.log.at(end)):
-            run = await services.read_run(close.run)
+            run = services.here(await services.read_run(close.run))
             await end_sandboxes(services, run)
             await services.mcp.close(run)
             await self._close_open_steps(run, close.error or "The run was cancelled.")

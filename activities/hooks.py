@@ -10,6 +10,7 @@ from ..ontology.content import one_line
 from ..ontology.extensions import Hook, HookPoint, matches
 from ..settings import Settings
 from ..store.log import Position, first, only
+from .brevity import may_take_time
 from .host_commands import Said, run_on_host
 from .models.replies import parse_object
 from .services import PinnedRun, Services
@@ -47,6 +48,7 @@ async def consult(
     for name, hook in hooks_for(services.settings, run, on, facts.get("tool", "")).items():
         position = at._replace(name=f"{at.name}/hook/{name}")
         if not (ran := first(await services.log.at(position), ev.HookRan)):
+            may_take_time("run a hook")
             told = {"id": f"{run.execution}/{position.key}", "on": on, "run_id": run.id, "thread_id": at.thread}
             told |= {"agent_id": agent_id, "workspace": run.project.local_path, **facts, _MODIFIABLE[on]: value}
             said = await run_on_host(hook.command, to_json(told), hook.timeout_seconds, services.settings.home)

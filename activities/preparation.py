@@ -9,6 +9,7 @@ from ..ontology.errors import LongshiftError
 from ..ontology.messages import Inheritance, InitCommand, SetStatus
 from ..ontology.runs import RunStatus
 from ..store.log import Position
+from .brevity import may_take_time
 from .lineage import fork, recall_conversation
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
@@ -26,9 +27,10 @@ class PreparationActivities:
     @activity.defn(name="TakeWorkspace")
     async def take_workspace(self, run_id: str) -> Inheritance | None:
         """Wait for the runs ahead in the workspace's queue, then record it so that it can be restored."""
-        services, run = self._services, await self._services.run(run_id)
+        services, run = self._services, self._services.here(await self._services.run(run_id))
         announced = None
         while writer := await services.store.runs.writer_of(run.project, ahead_of=run.queue_number):
+            may_take_time("wait for the workspace")
             if writer != announced:
                 notice = ev.Notice(text=f"Waiting for run {writer}, which is using this workspace.")
                 await services.log.append(run.at(f"queued/{(announced := writer)}"), notice)
@@ -40,6 +42,7 @@ class PreparationActivities:
             if followed.status == RunStatus.CANCELLED and (followed.finished_at or own.created_at) > own.created_at:
                 raise LongshiftError(f"Run {followed.id} was cancelled while this follow-up waited for it.")
         if run.options.fork:
+            may_take_time("copy the workspace")
             return await fork(services, run, run.options.fork)
         if (run.options.project or run.options.follow_up) and not run.team.finishing_phase:
             await recall_conversation(services, run)
@@ -51,7 +54,7 @@ class PreparationActivities:
 
     @activity.defn(name="StartSandbox")
     async def start_sandbox(self, run_id: str) -> None:
-        run = await self._services.run(run_id)
+        run = self._services.here(await self._services.run(run_id))
         make_mount_points(run.team, self._services.settings, run.folder)
         await start_sandboxes(self._services, run)
         await list_served_tools(self._services, run)

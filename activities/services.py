@@ -139,6 +139,12 @@ class Services:
         if host not in (None, self.settings.host_id):
             raise ApplicationError(f"This worker is not on host {host}.", type=WRONG_HOST, non_retryable=True)
 
+    def here(self, run: PinnedRun) -> PinnedRun:
+        """For a chore that touches the run's files, and may have begun as a local activity on any machine."""
+        if activity.in_activity() and activity.info().is_local:
+            self.require_host(run.project.host)
+        return run
+
     async def reply_at(self, run: PinnedRun, at: Position) -> Sequence[ev.Event]:
         """What a model said at a position: in the log or, failing that, in the recording that the run plays."""
         if (logged := await self.log.at(at)) or not (played := (run.replies or {}).get(at.key)):

@@ -5,6 +5,7 @@ from ..composition.schema import TeamConfig
 from ..ontology.content import one_line
 from ..ontology.messages import Rules, Team
 from .limits import breaker_for
+from .sandbox.lifecycle import has_sandbox
 from .services import PinnedRun, Services
 
 
@@ -26,6 +27,7 @@ def team_of(run: PinnedRun, services: Services) -> Team:
             step_rounds=team.step_rounds or services.settings.step_rounds,
             step_seconds=breaker.step_timeout_seconds,
             loop_threshold=breaker.infinite_loop_threshold,
+            quick_chores=True,
         ),
         topology=team.topology,
         members=[run.member(node.id) for node in team.nodes],
@@ -41,4 +43,5 @@ def team_of(run: PinnedRun, services: Services) -> Team:
         may_have_checks=bool(planner or team.plan_steps or any(node.check for node in team.nodes)),
         graded_iterations=run.options.outcome.max_iterations if run.options.outcome else 0,
         opens_finishing_pass=run.options.finish,
+        has_sandbox=has_sandbox(run, services.settings),
     )

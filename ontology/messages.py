@@ -14,6 +14,7 @@ from .runs import RunStatus, StepKind, StepStatus
 
 TASK_QUEUE = "longshift"
 WRONG_HOST = "WrongHost"
+TAKES_TIME = "TakesTime"
 
 # These two bound how long a run stands still after its worker dies.
 HEARTBEAT_TIMEOUT = timedelta(seconds=4)
@@ -52,6 +53,7 @@ class Rules(Frozen):
     step_rounds: int
     step_seconds: int
     loop_threshold: int
+    quick_chores: bool = False  # Off in histories whose chores were all regular activities, so that they replay.
 
 
 class Team(Frozen):
@@ -72,6 +74,7 @@ class Team(Frozen):
     may_have_checks: bool
     graded_iterations: int
     opens_finishing_pass: bool
+    has_sandbox: bool = True
 
     def member(self, agent_id: str) -> Member:
         return next(member for member in self.members if member.id == agent_id)

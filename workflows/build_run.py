@@ -9,7 +9,16 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
-from .calling import call, call_quickly, cause_of, despite_cancellation, history_is_long, start_apart, stop_if_cancelled
+from .calling import (
+    call,
+    call_quickly,
+    cause_of,
+    chore,
+    despite_cancellation,
+    history_is_long,
+    start_apart,
+    stop_if_cancelled,
+)
 from .inbox import Inbox, inbox_signal
 from .oversight import Oversight
 from .session import Session
@@ -119,11 +128,13 @@ class BuildRun:
         state, host = self._state, team.rules.host
         state.total_steps, state.clock.limit_ms = team.total_steps, team.session_seconds * 1000 or None
         stop_if_cancelled()
-        if inherited := await call(PreparationActivities.take_workspace, self._id, "Record the workspace", host=host):
+        if inherited := await chore(PreparationActivities.take_workspace, self._id, "Record the workspace", team.rules):
             state.inherit(inherited)
         state.prepared = True
         stop_if_cancelled()
-        await call(PreparationActivities.start_sandbox, self._id, "Start the sandbox", host=host)
+        await chore(
+            PreparationActivities.start_sandbox, self._id, "Start the sandbox", team.rules, slow=team.has_sandbox
+        )
         for index, label in enumerate(team.init_commands):
             stop_if_cancelled()
             init = InitCommand(run=self._id, index=index)
@@ -136,7 +147,7 @@ class BuildRun:
             opening = call_quickly(FinishingActivities.open_for_run, self._id, "Open the finishing pass", host=None)
             if project := await opening:
                 await start_apart("FinishingPass", finishing_workflow_id(project), {"project": project})
-        result = await call(ClosingActivities.close, close, "Close the run", host=team.rules.host)
+        result = await chore(ClosingActivities.close, close, "Close the run", team.rules, slow=team.has_sandbox)
         self._state.status = result.status
         await self._oversight.caught_up()  # A signal that came too late is logged as such.
         return result

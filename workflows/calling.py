@@ -11,7 +11,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
 with workflow.unsafe.imports_passed_through():
-    from ..ontology.messages import HEARTBEAT_TIMEOUT, WORKFLOW_TASK_TIMEOUT, WRONG_HOST, host_queue
+    from ..ontology.messages import HEARTBEAT_TIMEOUT, TAKES_TIME, WORKFLOW_TASK_TIMEOUT, WRONG_HOST, Rules, host_queue
 
 _HISTORY_EVENTS = 1000
 _SUMMARY_BYTES = 300
@@ -54,7 +54,7 @@ async def call(method: Method[In, Out], request: In, summary: str, *, host: str 
 
 
 async def call_quickly(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:
-    """Run a short activity in this worker, with no trip to the server, unless it belongs on another host."""
+    """Run a short activity in this worker, with no trip to the server, unless it proves slow or misplaced."""
     try:
         return await workflow.execute_local_activity_method(
             method,
@@ -65,9 +65,14 @@ async def call_quickly(method: Method[In, Out], request: In, summary: str, *, ho
         )
     except (ActivityError, ApplicationError) as error:
         cause = error.cause if isinstance(error, ActivityError) else error
-        if not (isinstance(cause, ApplicationError) and cause.type == WRONG_HOST):
+        if not (isinstance(cause, ApplicationError) and cause.type in (WRONG_HOST, TAKES_TIME)):
             raise
     return await call(method, request, summary, host=host)
+
+
+async def chore(method: Method[In, Out], request: In, summary: str, rules: Rules, *, slow: bool = False) -> Out:
+    """Bookkeeping on the workspace's host. It is mostly quicker than the trips to the server would be."""
+    return await (call_quickly if rules.quick_chores and not slow else call)(method, request, summary, host=rules.host)
 
 
 async def start_apart(name: str, workflow_id: str, request: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from .calling import call, call_quickly, stop_if_cancelled
+from .calling import call, call_quickly, chore, stop_if_cancelled
 
 with workflow.unsafe.imports_passed_through():
     from ..activities.gates.decisions import DecisionActivities
@@ -65,12 +65,12 @@ class Crew:
 
     async def _attempt(self, attempt: m.Attempt, member: m.Member, clock: Clock, limit: str) -> m.Verdict:
         host, name = self._rules.host, f"{member.id}: step {attempt.step.key}, attempt {attempt.number}"
-        await call(AttemptActivities.begin, attempt, f"{name}: brief the agent", host=host)
+        await chore(AttemptActivities.begin, attempt, f"{name}: brief the agent", self._rules)
         end = await self._thread(attempt, member, name)
         clock.spent_ms += end.ms
         attempt = attempt.model_copy(update={"ms_left": clock.left_ms})
         gate = m.GateAttempt(attempt=attempt, end=end, limit=limit)
-        verdict = await call(GateActivities.check_outputs, gate, f"{name}: check the files", host=host)
+        verdict = await chore(GateActivities.check_outputs, gate, f"{name}: check the files", self._rules)
         clock.spent_ms += verdict.ms
         if not verdict.reviews:
             return verdict

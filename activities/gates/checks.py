@@ -2,6 +2,7 @@
 
 from ...ontology import events as ev
 from ...store.log import Position, only
+from ..brevity import may_take_time
 from ..sandbox.workbench import Workbench
 from ..services import PinnedRun, Services
 
@@ -20,6 +21,7 @@ async def run_check(
     services: Services, run: PinnedRun, command: str, sandbox: str, at: Position, ms_left: int | None = None
 ) -> ev.CheckRan:
     if not (recorded := await services.log.at(at)):
+        may_take_time("run a check")
         bench = await Workbench.of(services, run, sandbox)
         ran = await bench.run_for_the_engine(at.key.replace("/", "-"), command, _OUTPUT_BYTES, ms_left)
         recorded = await services.log.append(at, ran)

@@ -61,7 +61,7 @@ class GateActivities:
     @activity.defn(name="CheckOutputs")
     async def check_outputs(self, gate: GateAttempt) -> Verdict:
         services, attempt, started = self._services, gate.attempt, time.monotonic()
-        run = await services.run(attempt.run)
+        run = services.here(await services.run(attempt.run))
         transcript = await services.transcript(run, attempt.thread)
         if not (checked := first(await services.log.at(run.at("gates", attempt.thread)), ev.GatesChecked)):
             if gate.end.stop == Stop.OUT_OF_TIME:

@@ -8,6 +8,7 @@ import psutil
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
 from ...settings import Settings
+from ..brevity import may_take_time
 from ..services import PinnedRun, Services
 from .backends import best_backend, remove_sandbox, suspend
 from .incidents import log_incidents
@@ -36,11 +37,15 @@ def _network_in_words(station: Station) -> str:
     return "no network" if () in allowlists else "a limited network" if allowlists else "the network"
 
 
+def has_sandbox(run: PinnedRun, settings: Settings) -> bool:
+    return bool(run.sandbox_choice or settings.sandbox or stations_in_use(run) or run.team.container_init_commands)
+
+
 async def start_sandboxes(services: Services, run: PinnedRun) -> None:
-    team, chosen = run.team, run.sandbox_choice or services.settings.sandbox
-    is_needed = chosen or stations_in_use(run) or team.container_init_commands
-    if not is_needed or await services.log.at(run.at("sandbox")):
+    if not has_sandbox(run, services.settings) or await services.log.at(run.at("sandbox")):
         return
+    may_take_time("start the sandbox")
+    chosen = run.sandbox_choice or services.settings.sandbox
     backend, origin = chosen or await best_backend(), await services.store.container_snapshots.restored_in(run.project)
     if origin and origin.backend != backend:
         raise SandboxError(
@@ -119,6 +124,7 @@ async def end_sandboxes(services: Services, run: PinnedRun) -> None:
     if not await services.log.at(run.at("workspace")):  # It never had its turn, so the project's are another run's.
         return
     for folder in _owned_by(services.settings, run):
+        may_take_time("stop the sandbox")
         forbid_new_jobs(folder / "outputs", jobs_prefix(run))
         await put_away(services, run, folder)
         if not run.team.persistent_container:

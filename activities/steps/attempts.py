@@ -71,6 +71,7 @@ class AttemptActivities:
     @activity.defn(name="BeginAttempt")
     async def begin(self, attempt: Attempt) -> None:
         services, run, step = self._services, await self._services.run(attempt.run), attempt.step
+        services.here(run)
         position, origin = run.at("begin", attempt.thread), step.origin
         if await services.log.at(position):
             return

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError, choices
 from ...ontology.extensions import McpTool, matches, mcp_tool_name, server_of
+from ..brevity import may_take_time
 from ..mcp.connections import Unavailable
 from ..services import PinnedRun, Services
 from ..workspace.folder import Refused
@@ -39,6 +40,7 @@ async def list_served_tools(services: Services, run: PinnedRun) -> None:
     wishes = [(pattern, agent) for agent in run.agents.values() for pattern in wanted_by(agent)]
     if not wishes or await services.log.at(run.at("tools")):
         return
+    may_take_time("ask the MCP servers for their tools")
     offered: dict[str, McpTool] = {}
     for server, vaults in {(server_of(pattern) or "", tuple(agent.binding.vaults)) for pattern, agent in wishes}:
         try:

@@ -18,11 +18,13 @@ from ...settings import Settings
 from ...store.blobs import Batch, Blobs
 from ...store.database import Store
 from ...store.tables import Project
+from ..brevity import may_take_time
 from .folder import Folder, in_git, is_draft, sibling
 
 # A file changed this recently could change again without its timestamps moving.
 _CLOCK_GRAIN_NS = 2 * 10**9
 _LARGEST_SIFTED = 1 << 16
+_SMALL_FILES, _SMALL_BYTES = 1000, 20 << 20  # A workspace within these is recorded in a moment.
 GIT = Entry("unreadable", ".git")  # Its place is recorded, so that sandboxes can protect it; its content is not.
 
 
@@ -85,6 +87,7 @@ class Snapshots:
                 with suppress(BlockingIOError):
                     stack.enter_context(self._blobs.held(exclusive=exclusive))
                     break
+                may_take_time("wait for a sweep")
                 await asyncio.sleep(0.05)
             yield
 
@@ -129,6 +132,8 @@ class Snapshots:
                     entries[path] = entry
                 else:
                     to_read.append(path)
+            if len(entries) + len(to_read) > _SMALL_FILES or size > _SMALL_BYTES:
+                may_take_time("record a large workspace")
             if len(entries) + len(to_read) > limits.max_workspace_files:
                 raise _too_big(folder, f"{limits.max_workspace_files:,} files", "max_workspace_files")
             if size > limits.max_workspace_gb * 2**30:
