@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.05
 ACKNOWLEDGE_SECONDS = 10
+_LOOK_AGAIN_SECONDS = 1
 
 T = TypeVar("T")
 
@@ -84,7 +85,19 @@ class RunHandle:
 
     async def wait(self) -> Run:
         """Block until the run ends."""
-        return await self._until(lambda status: False, seconds=None)
+        endings = (await self._client.store()).endings
+
+        async def ended() -> Run | None:
+            notice = await endings.of(self.id)
+            if not (await self._status()).is_final:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
+                        await notice.wait()
+                if not notice.is_set():
+                    return None
+            return await self.get()
+
+        return await polled(ended) or await self.get()
 
     async def steer(self, text: str, agent: str | None = None) -> bool:
         """Guide the agents from their next request on. False if Temporal has it but no worker has logged it yet."""
@@ -204,7 +217,7 @@ class RunHandle:
             raise BadInput(rejected.reason)
         return bool(receipt)
 
-    async def _until(self, reached: Callable[[RunStatus], bool], seconds: int | None = ACKNOWLEDGE_SECONDS) -> Run:
+    async def _until(self, reached: Callable[[RunStatus], bool], seconds: int = ACKNOWLEDGE_SECONDS) -> Run:
         """Temporal has any signal by now, so if no worker shows its effect in time, one will later."""
 
         async def there() -> Run | None:

@@ -16,6 +16,7 @@ from . import migrations
 from .access import Access
 from .blobs import Blobs
 from .container_snapshots import ContainerSnapshots
+from .endings import Endings
 from .finishing import FinishingGates
 from .live import LiveText
 from .log import EventLog
@@ -53,6 +54,7 @@ class Store:
     sealer: Sealer
     access: Access
     container_snapshots: ContainerSnapshots
+    endings: Endings
 
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
@@ -93,6 +95,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(pool), blobs, sealer),
             access=Access(runs, pool, sealer),
             container_snapshots=ContainerSnapshots(runs, pool),
+            endings=Endings(pool),
         )
     finally:
         pool.terminate()

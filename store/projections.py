@@ -6,6 +6,7 @@ from typing import Any
 
 from ..ontology import events as ev
 from ..ontology.runs import RunStatus, StepKind
+from .endings import CHANNEL
 
 _PROJECTED = (
     ev.RunRunning
@@ -66,6 +67,7 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
             await connection.execute(
                 "UPDATE questions SET closed_at = $2 WHERE run_id = $1 AND closed_at IS NULL", run, at
             )
+            await connection.execute("SELECT pg_notify($1, $2)", CHANNEL, run)
         case ev.Descended():
             await update("build_runs", this_run, lineage=event.lineage.model_dump_json())
         case ev.SteerQueued():
