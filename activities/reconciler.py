@@ -19,10 +19,10 @@ from .operators.finishing import FinishingActivities
 from .sandbox.backends import reap_containers
 from .sandbox.lifecycle import reap
 from .services import Services
+from .suspects import Suspects
 
 _EVERY_SECONDS = 3
 _ROUNDS_BETWEEN_ASKING_DOCKER = 200
-_CHECKS_PER_SECOND = 5
 _TIME_TO_START = timedelta(seconds=120)  # A row is written just before its workflow is started.
 _ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED)
@@ -31,29 +31,34 @@ logger = logging.getLogger(__name__)
 
 
 async def reconcile_forever(client: Client, services: Services) -> None:
+    suspects = Suspects(client)
     for round_number in itertools.count():
         await asyncio.sleep(_EVERY_SECONDS)
         try:
             if round_number % _ROUNDS_BETWEEN_ASKING_DOCKER == 0:
                 await reap_containers(services.settings)
-            await _reconcile(client, services)
+            await _reconcile(client, services, suspects)
         except Exception as error:
             logger.warning("Could not look for abandoned runs: %r", error)
 
 
-async def _reconcile(client: Client, services: Services) -> None:
+async def _reconcile(client: Client, services: Services, suspects: Suspects) -> None:
     sandboxes = list(services.settings.folder("sandboxes").iterdir())
     rows = await services.store.runs.open_rows()
     await reap(sandboxes, [row["execution"] or "" for row in rows])
+    mine = {row["id"]: row["created_at"] for row in rows if row["host"] in (None, services.settings.host_id)}
+    gates = await services.store.finishing.unfinished()
+    passes = {finishing_workflow_id(project): gate.phase1_started_at for project, gate in gates}
+    chosen = await suspects.among(mine | passes)
     for row in rows:
-        is_mine = row["host"] in (None, services.settings.host_id)
-        if is_mine and (fate := await _fate(client, row["id"], row["execution"], row["created_at"])):
+        if row["id"] in chosen and (fate := await _fate(client, row["id"], row["execution"], row["created_at"])):
             if row["host"]:
                 await ClosingActivities(services).close(CloseRun(run=row["id"], status=fate[0], error=fate[1]))
             else:
                 await services.log.append(Position(row["id"], None, "end"), ev.RunEnded(status=fate[0], error=fate[1]))
-    for project, gate in await services.store.finishing.unfinished():
-        if fate := await _fate(client, finishing_workflow_id(project), gate.execution, gate.phase1_started_at):
+    for project, gate in gates:
+        name = finishing_workflow_id(project)
+        if name in chosen and (fate := await _fate(client, name, gate.execution, gate.phase1_started_at)):
             step = FinishingStep(project=project, execution=gate.execution or "", note=fate[1])
             await FinishingActivities(services).close(step)
 
@@ -62,7 +67,6 @@ async def _fate(
     client: Client, workflow_id: str, execution: str | None, since: datetime
 ) -> tuple[RunStatus, str] | None:
     """How a workflow ended, or None while it is alive or may yet start."""
-    await asyncio.sleep(1 / _CHECKS_PER_SECOND)
     may_yet_start = execution is None and datetime.now(UTC) - since < _TIME_TO_START
     handle = client.get_workflow_handle(workflow_id)
     try:

@@ -1,5 +1,6 @@
 """Longshift as a bare Temporal client sees it."""
 
+import asyncio
 import json
 import subprocess
 
@@ -104,3 +105,15 @@ async def test_histories_replay_and_hold_neither_keys_nor_content(run, model, cl
         stored = b"".join(event.SerializeToString() for event in history.events)
         assert b"planted-content" not in stored and b"test-key-1" not in stored
     assert subprocess.run(["grep", "-rqa", "test-key-1", home.path]).returncode == 1
+
+
+async def test_a_terminated_run_is_noticed_at_once_among_many(client, model):
+    model.always("worker", call("ask_operator", question="?"))
+    handles = [await client.start(team(node(tools=["ask_operator"])), "Go.") for _ in range(30)]
+    await eventually(lambda: len(model.requests) == len(handles))
+
+    for handle in handles:
+        await (await client.temporal()).get_workflow_handle(handle.id).terminate()
+
+    async with asyncio.timeout(20):
+        assert {(await handle.wait()).status for handle in handles} == {"Cancelled"}
