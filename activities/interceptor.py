@@ -22,7 +22,7 @@ from temporalio.worker import (
 from ..ontology.errors import LongshiftError
 from ..store.database import OUTAGES
 
-HEARTBEAT_SECONDS = 1
+HEARTBEAT_SECONDS = 2  # Temporal commits each one, so with slow models they are most of its work.
 RESET_REFUSED = (
     "The workflow was reset, which cannot undo its effects. Use `longshift fork RUN --after-step N` instead."
 )

@@ -17,7 +17,7 @@ WRONG_HOST = "WrongHost"
 TAKES_TIME = "TakesTime"
 
 # These two bound how long a run stands still after its worker dies.
-HEARTBEAT_TIMEOUT = timedelta(seconds=4)
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 WORKFLOW_TASK_TIMEOUT = timedelta(seconds=4)
 
 
