@@ -84,6 +84,7 @@ async def doctor(*, json: Json = False) -> int:
 def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
     """Run a worker in the foreground, until it is interrupted."""
     import asyncio
+    import gc
     import logging
     import os
     import signal
@@ -103,6 +104,7 @@ def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
             asyncio.get_running_loop().add_signal_handler(how, stopping.set)
         temporal = await connect_temporal(stack)
         async with open_store(stack.settings, stack.database_url) as store, working(temporal, store, stack.settings):
+            gc.freeze()  # Or every full collection walks all that was imported, while no turn moves.
             with stack.listed_as_worker():
                 await stopping.wait()
             # Nothing is lost by leaving at once, and a polite goodbye to a dead server never ends.
