@@ -7,7 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import asyncpg
-from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
+from sqlalchemy import event
+from sqlalchemy.exc import DisconnectionError, InterfaceError, InternalError, OperationalError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from ..ontology.errors import BadInput, LongshiftError
@@ -68,6 +69,12 @@ async def _keep_session(_connection: object) -> None:
     """Nothing sets session state, so a connection goes back to the pool without a round trip."""
 
 
+def _refuse_closed(connection: Any, *_: object) -> None:
+    """The driver hears of a server's restart by itself, so no ping is needed. The pool then opens a new connection."""
+    if connection.driver_connection.is_closed():
+        raise DisconnectionError
+
+
 @asynccontextmanager
 async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
     """Entities go through SQLModel. The log, which every turn touches, goes straight to asyncpg."""
@@ -81,7 +88,11 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
     except (OSError, asyncpg.PostgresError) as error:
         address = urlsplit(url).netloc.rpartition("@")[2]
         raise LongshiftError(f"Cannot use Postgres at {address}: {error}") from None
-    engine = create_async_engine("postgresql+asyncpg://", async_creator=lambda: _connect(url), pool_pre_ping=True)
+    # An overflow connection is closed after each use, and opening one costs more than a whole turn.
+    engine = create_async_engine(
+        "postgresql+asyncpg://", async_creator=lambda: _connect(url), pool_size=15, max_overflow=0
+    )
+    event.listen(engine.sync_engine, "checkout", _refuse_closed)
     try:
         current = None
         with suppress(asyncpg.UndefinedTableError):

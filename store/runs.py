@@ -36,6 +36,7 @@ class Pulse(NamedTuple):
 class Runs:
     def __init__(self, engine: AsyncEngine, pool: asyncpg.Pool) -> None:
         self._engine = engine
+        self._reader = engine.execution_options(isolation_level="AUTOCOMMIT")  # No BEGIN and ROLLBACK to wait for.
         self._pool = pool
 
     def session(self) -> AsyncSession:
@@ -56,7 +57,7 @@ class Runs:
                 session.add(run)
 
     async def row(self, run_id: str) -> tuple[BuildRun, Project | None] | None:
-        async with self.session() as session:
+        async with AsyncSession(self._reader) as session:
             query = select(BuildRun, Project).outerjoin(Project).where(BuildRun.id == run_id)
             return (await session.exec(query)).first()
 
@@ -86,7 +87,7 @@ class Runs:
         return await self._views(*([Project.name == project] if project else []), limit=limit)
 
     async def _views(self, *conditions: Any, limit: int | None) -> list[Run]:
-        async with self.session() as session:
+        async with AsyncSession(self._reader) as session:
             query = select(BuildRun, Project).outerjoin(Project).where(*conditions)
             rows = (await session.exec(query.order_by(col(BuildRun.created_at).desc()).limit(limit))).all()
             steps: dict[str, list[BuildStep]] = {run.id: [] for run, _ in rows}
