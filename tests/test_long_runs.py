@@ -52,3 +52,18 @@ async def test_huge_output_is_cut_and_the_rest_can_be_read(run, model, workspace
     assert printed.startswith("1\n2\n") and "750000\nExit status 0." in printed and len(printed) < 17_000
     assert middle.startswith("400000\n")
     assert (workspace / "n.txt").read_text() == "x\n"
+
+
+async def test_chores_go_through_the_server_only_in_a_large_workspace(run, model, client, workspace):
+    model.always("worker", lambda request: "Done." if request.turn else write("a.md", str(len(model.requests))))
+
+    async def regular_activities():
+        ended = await run(team(node(owes=["a.md"])))
+        assert ended.is_clean
+        [history] = await histories(client, ended.id)
+        return [name for e in history.events if (name := e.activity_task_scheduled_event_attributes.activity_type.name)]
+
+    assert await regular_activities() == ["StartSandbox", "CloseRun"]
+    for number in range(1001):
+        (workspace / f"{number}.txt").touch()
+    assert await regular_activities() == ["TakeWorkspace", "StartSandbox", "BeginAttempt", "CheckOutputs", "CloseRun"]
