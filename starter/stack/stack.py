@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ...activities.models.slots import local_repo
 from ...ontology.base import Public
 from ...settings import Settings
-from .daemons import Daemon
+from .daemons import Daemon, until
 from .locks import exclusively
 from .ollama import LocalOllama
 from .postgres import LocalPostgres
@@ -134,6 +134,8 @@ class Stack:
         self._report(f"Starting {', '.join(server.name for server in down)}")
         for server in down:
             await server.daemon.stop()
+        # A server that was just killed keeps its ports until its last thread is gone, which is no reason to move.
+        await until(lambda: not any(server.daemon.is_held for server in down), 5)
         if any([server.give_up_taken_ports() for server in down]):  # noqa: C419
             await self._stop_workers()  # They know the old addresses.
         for outcome in await asyncio.gather(*(server.start() for server in down), return_exceptions=True):
