@@ -65,13 +65,13 @@ def _understood(said: Said, on: HookPoint, value: object) -> dict[str, Any]:
     if said.failure:
         reason = one_line(said.errors, 2000) if said.status == _DENIES else f"it {said.failure}"
         return {"decision": "deny", "reason": reason or "it gave no reason."}
-    key, answer = _MODIFIABLE[on], parse_object(said.output) if said.output.lstrip().startswith("{") else {}
+    key, answer = _MODIFIABLE[on], parse_object(said.output) if said.output.strip() else {}
     decision = str((answer or {}).get("decision", "allow")).lower()
     if answer is not None and decision == "deny":
         return {"decision": "deny", "reason": one_line(str(answer.get("reason") or "it gave no reason."), 2000)}
     is_known = answer is not None and answer.keys() <= {"decision", "reason", key} and decision in ("allow", "modify")
     if not (is_known and answer is not None and isinstance(answer.get(key, value), type(value))):
-        return {"decision": "deny", "reason": f"its answer is not a JSON object of decision, reason and {key}."}
+        return {"decision": "deny", "reason": f"what it printed is not a JSON object of decision, reason and {key}."}
     return (
         {"decision": "modify", "replacement": answer[key]} if answer.get(key, value) != value else {"decision": "allow"}
     )

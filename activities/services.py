@@ -1,6 +1,5 @@
 """What activities share: the store, the library, and each run as it was pinned."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,7 +56,6 @@ class PinnedRun:
     # What this worker has worked out from the above.
     tools: "dict[str, Tool] | None" = None
     workbenches: "dict[str, Workbench]" = field(default_factory=dict)
-    pool_turns: Counter[str] = field(default_factory=Counter)
     views: dict[str, View] = field(default_factory=dict)
 
     @cached_property

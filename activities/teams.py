@@ -27,7 +27,6 @@ def team_of(run: PinnedRun, services: Services) -> Team:
             step_rounds=team.step_rounds or services.settings.step_rounds,
             step_seconds=breaker.step_timeout_seconds,
             loop_threshold=breaker.infinite_loop_threshold,
-            quick_chores=True,
         ),
         topology=team.topology,
         members=[run.member(node.id) for node in team.nodes],

@@ -55,7 +55,8 @@ def bytes_in(size: str) -> int:
 
 
 def _size(size: str) -> str:
-    bytes_in(size)
+    if bytes_in(size) < 6 * 2**20:
+        raise ValueError(f"{size!r} is less than 6m, which nothing runs in. Write it like '512m' or '4g'.")
     return size
 
 

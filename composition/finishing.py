@@ -37,7 +37,10 @@ def finishing_template(source: ProjectTemplate, phase: int, owed: list[str]) -> 
         required_output=owed,
         check=(" && ".join(checks) or None) if phase == 2 else None,
     )
-    settings = team.model_dump(mode="json", include=_KEPT, exclude={"shared_workspace": {"read_only_agents"}})
+    settings = team.model_dump(mode="json", include=_KEPT)
+    if shared := team.shared_workspace:
+        only_reads = {member.id for member in team.nodes} <= set(shared.read_only_agents)
+        settings["shared_workspace"]["readOnlyAgents"] = [node.id] * only_reads
     return {
         "id": f"finishing-{phase}",
         "team": settings | {"recipe": "single", "nodes": [node.model_dump(mode="json")]},

@@ -22,7 +22,7 @@ class AgentVersion(Public):
 class Role(Public):
     name: Name
     agents: Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]+$")]], Field(min_length=1)]
-    project: str | None = None
+    project: Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")] | None = None
     allowed_tools: list[str] | None = None
     denied_tools: list[str] = Field(default_factory=list)
     vaults: list[Name] = Field(default_factory=list)

@@ -381,6 +381,12 @@ class InitCommandRan(Ran):
     type: Literal["sandbox.init_command"] = "sandbox.init_command"
 
 
+class SandboxClaimed(Frozen):
+    type: Literal["sandbox.claimed"] = "sandbox.claimed"
+    sandbox: str
+    by_thread: str
+
+
 class PortPublished(Frozen):
     type: Literal["sandbox.port_published"] = "sandbox.port_published"
     sandbox: str
@@ -474,6 +480,7 @@ Event = Annotated[
     | SandboxStarted
     | InitCommandRan
     | CommandRan
+    | SandboxClaimed
     | PortPublished
     | LimitReached
     | NetworkRefused

@@ -53,7 +53,6 @@ class Rules(Frozen):
     step_rounds: int
     step_seconds: int
     loop_threshold: int
-    quick_chores: bool = False  # Off in histories whose chores were all regular activities, so that they replay.
 
 
 class Team(Frozen):
@@ -74,7 +73,7 @@ class Team(Frozen):
     may_have_checks: bool
     graded_iterations: int
     opens_finishing_pass: bool
-    has_sandbox: bool = True
+    has_sandbox: bool
 
     def member(self, agent_id: str) -> Member:
         return next(member for member in self.members if member.id == agent_id)

@@ -28,8 +28,12 @@ class ContainerSnapshots:
             return [ContainerSnapshot(**row.model_dump(), project=project) for row, project in rows]
 
     async def get(self, snapshot_id: str) -> ContainerSnapshot:
-        if snapshot_id.isprintable() and (found := await self.listed(ContainerSnapshotRow.id == snapshot_id)):
+        """By its id, or by a name that no other has."""
+        found = [one for one in await self.listed() if snapshot_id and snapshot_id in (one.id, one.name)]
+        if len(found) == 1:
             return found[0]
+        if found:
+            raise BadInput(f"Several snapshots are called {snapshot_id!r}: {', '.join(one.id for one in found)}.")
         raise BadInput(f"No snapshot {snapshot_id!r}. `longshift snapshot list --deleted` shows them all.")
 
     async def restore(self, snapshot_id: str) -> None:

@@ -59,8 +59,8 @@ def _subject(event: ev.Event) -> str | None:
             return "budget"
         case ev.PlanWritten():
             return "plan"
-        case ev.PortPublished():
-            return "port"
+        case ev.SandboxClaimed():
+            return f"pool:{event.sandbox}"
         case (
             ev.WorkspaceRecorded() | ev.WorkspaceRestored() | ev.StepFinished() | ev.SteerQueued() | ev.SteerDelivered()
         ):

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from longshift.settings import Settings
-from support.homes import Ended, Home, node, results_of, team, until
-from support.model_server import Fail, by_turn, call, shell, together, write
+from support.homes import Ended, Home, led_team, node, results_of, team, until
+from support.model_server import Fail, by_turn, call, plan, shell, together, write
 
 SERVER = Path(__file__).with_name("support") / "mcp_server.py"
 TOKEN = "token-for-the-server"
@@ -50,7 +50,8 @@ if "forbidden" in text and on != "subagent_stop":
 elif "crash" in text and on == "before_tool":
     raise RuntimeError
 elif "garble" in text and on == "before_tool":
-    print('{"permissionDecision": "deny"}')
+    print("checking")
+    print('{"decision": "deny"}')
 elif on == "before_tool" and "content" in told["input"]:
     print(json.dumps({"input": told["input"] | {"content": told["input"]["content"].upper()}}))
 elif on == "after_tool" and told["tool"] == "write_file":
@@ -209,6 +210,18 @@ async def test_hooks_around_tools_allow_deny_and_modify(run, model, workspace):
     causes = "Not that.", "exited with 1", "not a JSON object of", "withheld", "No searching."
     assert all(cause in text for cause, text in zip(causes, told[2:], strict=True)) and "words" not in told[5]
     assert ended.events("agent.tool_use")[0].input["content"] == "quiet"
+
+
+@pytest.mark.parametrize("guard", [{"hooks": ["before_tool"]}, {"restricted_tools": ["run_command"]}])
+async def test_a_plan_cannot_slip_a_command_past_the_guards_as_a_check(run, model, workspace, guard):
+    model.on("lead", plan(("worker", "Work.", {"check": "touch slipped"})), "Given up.")
+    await run(led_team(node(), **guard))
+    assert "cannot have a check" in results_of(model, "lead")[0] and not (workspace / "slipped").exists()
+
+
+async def test_a_guard_that_names_no_served_tool_ends_the_run(run, model):
+    ended = await run(team(holding("mcp__time__*"), restricted_tools=["mcp__time__converttime"]))
+    assert ended.status == "Failed" and "Did you mean 'mcp__time__convert_time'" in ended.error and not model.requests
 
 
 async def test_an_operator_approves_the_call_as_a_hook_left_it(client, model):

@@ -45,7 +45,7 @@ def exported(home, tmp_path):
         folder = HISTORIES / name if os.environ.get("RECORD_HISTORIES") else tmp_path / name
         count = len(home.json("replay", workflow_id, "--export", folder))
         for file in folder.iterdir():
-            file.write_text(re.sub(r'"identity":"[^"]*"', '"identity":"worker"', file.read_text()))
+            file.write_text(re.sub(r'"(identity|stackTrace)":"(\\.|[^"\\])*"', r'"\1":""', file.read_text()))
         assert count > 1 and len(home.json("replay", folder)) >= count
 
     return exported

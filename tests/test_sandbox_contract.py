@@ -198,6 +198,8 @@ async def test_what_was_there_before_does_not_count_and_a_full_sandbox_cannot_gr
     assert await box.output("head -c 10000000 large > some") == "" and not box.incidents()
     await box.run("cat large > more")
     assert box.incidents() and await box.fails("cat large > again") and (workspace / "again").stat().st_size <= MB
+    await box.output("rm more again some")
+    assert await box.output("head -c 5000000 large > fits") == ""
 
 
 @only_docker

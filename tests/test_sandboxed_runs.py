@@ -11,8 +11,8 @@ import pytest
 from longshift.activities.sandbox import processes
 from longshift.activities.sandbox.docker_engine import FOLDER_LABEL, name_of
 from longshift.ontology.errors import BadInput
-from support.homes import Ended, Home, eventually, led_team, node, results_of, team, until
-from support.model_server import by_turn, call, plan, shell, together, write
+from support.homes import Ended, Home, eventually, node, results_of, team, until
+from support.model_server import by_turn, call, shell, together, write
 
 ASKING = node(tools=["run_command", "ask_operator"])
 ASK = call("ask_operator", question="Go on?")
@@ -257,14 +257,15 @@ async def test_agents_get_the_sandboxes_that_their_settings_ask_for(run, model, 
     assert [ran.sandbox for ran in ended.events("sandbox.command_ran")] == ["@team", "@team", "alone", "private"]
 
 
-async def test_a_pool_takes_steps_in_turn(run, model):
-    pooled = node(container_settings={"isolationMode": "pooled", "poolSettings": {"size": 2}})
-    model.always("lead", lambda r: "Done." if "has finished" in r.task else plan(*[("worker", "Count.")] * 4))
-    model.always("worker", by_turn(shell("echo x >> /tmp/n; wc -l < /tmp/n"), "Done."))
-    ended = await run(led_team(pooled, plan_serial_steps=True, container_init_commands=["echo x >> inits"]))
-    assert [text[0] for text in results_of(model)] == ["1", "1", "2", "2"] and len(
-        ended.events("sandbox.init_command")
-    ) == 2
+async def test_a_pools_sandbox_serves_one_step_at_a_time_and_subagents_keep_their_leads_network(run, model, outside):
+    serve = "python3 -c 'import socket, time; s = socket.create_server((\"\", 80)); time.sleep(99)'"
+    model.on("lead", call("spawn_subagents", tasks=["Serve."] * 4), "Done.")
+    model.always("subagent", by_turn(shell(f"{serve} & sleep 1; : < /dev/tcp/good.test/80; kill -0 $!"), "Done."))
+    children = {"tools": ["run_command"], "container_settings": {"isolationMode": "pooled"}}
+    lead = node("lead", tools=[], container_settings={"network": {"isolateNetwork": True}})
+    ended = await run(team(lead, topology="dynamic-parallel", subagent_defaults=children))
+    assert ended.is_clean and not any(ended.errors) and all("refused" in text for text in results_of(model, "subagent"))
+    assert sorted(event.sandbox[-1] for event in ended.events("sandbox.claimed")) == ["1", "1", "2", "2"]
 
 
 async def test_mounts_are_seen_alike_by_commands_and_file_tools(run, model, crew, mounts, workspace):

@@ -135,6 +135,7 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
         (team(default_resources={"memory_limit": "lots"}), "team.default_resources.memory_limit: 'lots' is not a size"),
         (team(allowed_domains=["a.org"]), "team.allowed_domains: has no effect under Unrestricted"),
         (team(allowed_domains=["https://a.org"]), "team.allowed_domains[0]: 'https://a.org' is not a host"),
+        (team(default_resources={"memory_limit": 512}), "memory_limit: '512' is less than 6m"),
         (team(exposed_ports={"80": 80}), "must be a port from 1024"),
         (team(mounted_paths=[{"hostPath": "/a", "containerPath": "/etc/a"}]), "is the sandbox's own"),
         (team(shared_workspace={"readOnlyAgents": ["workr"]}), "readOnlyAgents: no node 'workr'. Did you mean"),

@@ -72,7 +72,7 @@ async def call_quickly(method: Method[In, Out], request: In, summary: str, *, ho
 
 async def chore(method: Method[In, Out], request: In, summary: str, rules: Rules, *, slow: bool = False) -> Out:
     """Bookkeeping on the workspace's host. It is mostly quicker than the trips to the server would be."""
-    return await (call_quickly if rules.quick_chores and not slow else call)(method, request, summary, host=rules.host)
+    return await (call if slow else call_quickly)(method, request, summary, host=rules.host)
 
 
 async def start_apart(name: str, workflow_id: str, request: dict[str, Any]) -> None:

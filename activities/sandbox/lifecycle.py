@@ -61,7 +61,11 @@ async def start_sandboxes(services: Services, run: PinnedRun) -> None:
 
     first, snapshot = benches[0], origin and any(bench.sandbox.spec.snapshot for bench in benches)
     network = f"no network ({trouble})" if trouble else _network_in_words(first.station)
-    parts = [first.sandbox.description, *[f"from snapshot {origin and origin.id}"] * bool(snapshot), network]
+    parts = [
+        first.sandbox.description,
+        *[f"from snapshot {origin and origin.id} with no init"] * bool(snapshot),
+        network,
+    ]
     parts += [f"one of {len(benches)}"] * (len(benches) > 1)
     has_network = not (trouble or all(bench.station.rules([]).is_closed for bench in benches))
     started = start.model_copy(update={"network": has_network, "description": ", ".join(parts)})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...composition.containers import AgentContainerSettings, PoolSettings, ResourceLimits
+from ...composition.containers import AgentContainerSettings, NetworkConfig, PoolSettings, ResourceLimits
 from ...composition.schema import TeamConfig
 from ...ontology import events as ev
 from ..network.rules import Rules
@@ -51,8 +51,11 @@ def stations_of(team: TeamConfig, agents: Mapping[str, ev.Agent]) -> dict[str, S
     if subagents := [name for name in agents if name.startswith(f"{SUBAGENTS}:")]:
         spawners = [node for node in team.nodes if "spawn_subagents" in agents[node.id].tools]
         wishes = [owner.container_settings for owner in [*filter(None, [team.subagent_defaults]), *spawners]]
-        only_reads = any(node.id in readers for node in spawners)
-        seats.append((SUBAGENTS, subagents, next(filter(None, wishes), None), only_reads))
+        given = [wish for wish in wishes if wish]
+        # Settings of their own free them from their lead's network only if they name another.
+        network = next((wish.network for wish in given if wish.network != NetworkConfig()), NetworkConfig())
+        theirs = given[0].model_copy(update={"network": network}) if given else None
+        seats.append((SUBAGENTS, subagents, theirs, any(node.id in readers for node in spawners)))
 
     usual, stations = AgentContainerSettings(), dict[str, Station]()
     names: dict[tuple[object, ...], str] = {(usual.model_dump_json(), (), False, ""): TEAM}

@@ -188,9 +188,13 @@ class Workbench:
         launch = Launch(seconds, status.largest_file, status.relay_pid, as_root, placeholders)
         outcome = await job.run(command, launch, self._services.settings.max_command_output_mb * 2**20)
         await tell(self.folder, None)
-        await log_incidents(self._services, self._run, self.folder)
+        unlogged = await log_incidents(self._services, self._run, self.folder)
 
         incidents, resources = Journal(self.folder).since(began), self.station.resources
+        for limit in {incident.limit for incident in unlogged if incident.limit and incident.at <= began}:
+            remarks = [*remarks, f"Before this command, a background process was killed for the sandbox's {limit}."]
+        if outcome.exit_code != 0 and status.largest_file < self.sandbox.spec.limits.disk:
+            remarks = [*remarks, "The disk_quota is used up, so no file can grow past 1 MB. Delete files to go on."]
         limits: list[Limit] = [limit for limit in _CONSEQUENCES if any(i.limit == limit for i in incidents)]
         refusals = dict.fromkeys(str(Denied(i.host, i.port, i.reason)) for i in incidents if not i.limit)
         remarks = [*remarks, *list(refusals)[:_MOST_REFUSALS_TOLD]]

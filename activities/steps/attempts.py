@@ -16,6 +16,7 @@ from ...ontology.runs import StepKind, StepStatus
 from ...ontology.views import PlanView
 from ...store.log import first, only
 from ..hooks import consult
+from ..sandbox.pools import claim
 from ..services import PinnedRun, Services
 from ..tools.catalog import tools_of
 from .briefing import Briefing, Handover, surroundings
@@ -175,24 +176,17 @@ class AttemptActivities:
         if step.kind in (StepKind.PLANNING, StepKind.REPLANNING):
             tools = [tool for tool in tools if tool not in ("delegate", "spawn_subagents")]
         plans = _PLANNING_KINDS.keys() & set(tools)
+        pool = run.sandboxes_of(step.agent)
+        is_pooled = run.stations[pool[0]].own.isolation_mode == "pooled"
         changes = {
             "id": "subagent" if step.kind == StepKind.SUBAGENT else agent.id,
             "tools": tools,
             "requestable": by_name(agent.requestable),
             "restricted": [name for name in known if matches(name, agent.restricted)],
             "reasoning_effort": self._services.settings.planning_reasoning_effort if plans else agent.reasoning_effort,
-            "sandbox": await self._sandbox(run, attempt),
+            "sandbox": await claim(self._services, run, pool, attempt.thread) if is_pooled else pool[0],
         }
         return agent.model_copy(update=changes)
-
-    async def _sandbox(self, run: PinnedRun, attempt: Attempt) -> str:
-        """A pool's sandboxes take steps in turn, and a step stays where it began."""
-        if len(pool := run.sandboxes_of(attempt.step.agent)) == 1:
-            return pool[0]
-        if earlier := first(await self._services.log.at(run.at("begin", attempt.step.thread_of(1))), ev.ThreadStarted):
-            return earlier.agent.sandbox
-        run.pool_turns[pool[0]] += 1
-        return pool[(run.pool_turns[pool[0]] - 1) % len(pool)]
 
     def _introduction(self, run: PinnedRun, agent_id: str) -> str:
         node, tools = run.node(agent_id), [tool for tool in run.agents[agent_id].tools if tool != "reply"]

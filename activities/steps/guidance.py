@@ -56,7 +56,9 @@ def parse_skill(text: str, place: str) -> tuple[str, Skill]:
     try:
         head = yaml.load(parts[1], yaml.BaseLoader)  # Every value stays text.
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"its first block is not YAML: {one_line(str(error), 200)}") from None
+        raise ValueError(
+            f"its first block is not YAML ({one_line(str(error), 80)}). Quote a value with a colon"
+        ) from None
     fields = {str(key).lower(): value for key, value in head.items()} if isinstance(head, dict) else {}
     name, description = fields.get("name") or place.rpartition("/")[2], fields.get("description")
     if not (isinstance(name, str) and isinstance(description, str) and description.strip()):
@@ -73,7 +75,10 @@ def skills_of(workspace: Folder, settings: Settings, node: TeamNode | None) -> t
     places += [(workspace, path, path) for parent in _SKILL_FOLDERS for path in _listing(workspace, parent)]
     skills, problems = dict[str, Skill](), []
     for folder, path, place in places[:_MOST_SKILLS]:
-        for file in (file for file in _listing(folder, path) if file.rpartition("/")[2].lower() == "skill.md"):
+        files = [file for file in _listing(folder, path) if file.rpartition("/")[2].lower() == "skill.md"]
+        if not files and not place.rpartition("/")[2].lower().startswith((".", "readme")):
+            problems.append(f"{place} is not a folder with a SKILL.md, so it is left out.")
+        for file in files:
             try:
                 skills.update([parse_skill(_text(folder, file) or "", place)])
             except ValueError as error:

@@ -8,10 +8,12 @@ from pydantic import BeforeValidator, Field
 from ...composition.fields import Output
 from ...composition.resolver import within_reach
 from ...ontology import events as ev
+from ...ontology.extensions import matches
 from ...ontology.plans import MAX_PLAN_STEPS, PRIORITIES, Plan, PlanStep, Priority, flaws, in_series
 from ..steps.plans import declared_plan, in_words
 from ..workspace.folder import Refused
 from .declaration import Arguments, Context, Effect, Result, tool
+from .hooked import is_hooked
 
 
 def _priority(written: Any) -> Any:
@@ -74,6 +76,11 @@ def _numbered(context: Context, steps: list[NewStep], start: int) -> list[PlanSt
 def _sound(context: Context, steps: list[PlanStep]) -> list[PlanStep]:
     me, run = context.transcript.agent.id, context.run
     steps = in_series(steps) if run.team.plan_serial_steps else steps
+    is_guarded = matches("run_command", run.agents[me].restricted) or is_hooked(
+        context.services.settings, run, "run_command"
+    )
+    if is_guarded and any(step.check for step in steps):  # A check would run with neither approval nor hooks.
+        raise Refused("The operator reviews commands here, so a step cannot have a check. Leave it out.")
     tools = {agent: run.agents[agent].tools for agent in [*within_reach(run.team, me), me]}
     if problems := list(islice(flaws(steps, tools), 10)):
         raise Refused(" ".join(["The plan was not accepted.", *problems]))

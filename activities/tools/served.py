@@ -35,6 +35,15 @@ def wanted_by(agent: ev.Agent) -> list[str]:
     return [pattern for pattern in (*agent.tools, *agent.requestable) if server_of(pattern)]
 
 
+def _guards(services: Services, run: PinnedRun) -> list[str]:
+    """A misspelt name in one of these would leave the real tool open."""
+    return [
+        *(pattern for agent in run.agents.values() for pattern in (*agent.restricted, *agent.binding.denied)),
+        *(pattern for node in run.team.nodes for pattern in node.exclude_tools or ()),
+        *(pattern for hook in services.settings.hooks.values() for pattern in hook.tools),
+    ]
+
+
 async def list_served_tools(services: Services, run: PinnedRun) -> None:
     """Pin what the servers offer now. A server that cannot be reached ends the run before any model call."""
     wishes = [(pattern, agent) for agent in run.agents.values() for pattern in wanted_by(agent)]
@@ -51,6 +60,10 @@ async def list_served_tools(services: Services, run: PinnedRun) -> None:
     for pattern, agent in wishes:
         if not any(matches(name, [pattern]) for name in offered):
             raise LongshiftError(f"No tool {pattern!r} is served for {agent.id}. {choices(pattern, offered)}")
+    servers = {tool.server for tool in offered.values()}
+    for pattern in (pattern for pattern in _guards(services, run) if server_of(pattern) in servers):
+        if not any(matches(name, [pattern]) for name in offered):
+            raise LongshiftError(f"No tool {pattern!r} is served, so it cannot be guarded. {choices(pattern, offered)}")
     kept = {name: offered[name] for name in sorted(offered) if matches(name, (pattern for pattern, _ in wishes))}
     await services.log.append(run.at("tools"), ev.ToolsListed(tools=kept))
 

@@ -12,6 +12,7 @@ from ...ontology.hosts import canonical
 from ...settings import Settings
 from ..network.requests import send_to
 from ..network.rules import Rules
+from ..network.trust import verification
 from ..workspace.folder import Refused
 
 HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Longshift)"}
@@ -87,7 +88,9 @@ async def _get(url: httpx2.URL, rules: Rules, credentials: Sequence[Credential],
     except OSError:
         raise Refused(f"The host {url.host} was not found.") from None
     headers = HEADERS | headers_for(credentials, url.scheme, host, port)
-    async with httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(SECONDS, connect=10)) as http:
+    async with httpx2.AsyncClient(
+        verify=verification(), trust_env=False, timeout=httpx2.Timeout(SECONDS, connect=10)
+    ) as http:
         response = await send_to(http, addresses, "GET", url, headers)
         if response.has_redirect_location:
             return scrubber.text(response.headers["location"])

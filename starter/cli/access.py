@@ -123,7 +123,7 @@ async def set_role(
     from ...activities.tools.catalog import load_library, require_tools
     from ...ontology.access import Role
     from ...ontology.errors import BadInput
-    from .output import print_json
+    from .output import line, print_json, progress
     from .session import connected
 
     tools = {"allowed_tools": None if allow is None else _split(allow), "denied_tools": _split(deny)}
@@ -133,6 +133,8 @@ async def set_role(
     async with connected() as client:
         require_tools(load_library(client.settings), [*(role.allowed_tools or ()), *role.denied_tools], "The role")
         await (await client.store()).access.set_role(role)
+        if project and not await (await client.store()).runs.project_named(project):
+            progress.print(line((f"No project is called {project!r} yet. Letter case counts.", "yellow")))
     print_json(role) if json else print(f"Saved role {name}.")
 
 

@@ -40,7 +40,9 @@ class DiskQuota:
         may_be_over = self._used + sum(max(0, size) for size in lost) >= self._ceiling
         # What others delete meanwhile can hide growth, so a large change either way is looked into.
         is_worth_a_look = command_ended and self._cost < _CHEAP_SECONDS and sum(map(abs, lost)) > _ROOM_TO_TIDY_UP
-        return may_be_over or is_worth_a_look or (any(lost) and is_rested)
+        return (
+            may_be_over or is_worth_a_look or (command_ended and self._used >= self._quota) or (any(lost) and is_rested)
+        )
 
     def is_passed(self) -> bool:
         """Once it has been, only further growth counts, so that commands can still make room."""

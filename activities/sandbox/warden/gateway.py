@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import ssl
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ....ontology.hosts import canonical
 from ...network.rules import Denied, Rules
+from ...network.trust import authorities
 from ..relay.streams import CHUNK, Stream, splice
 from .greetings import sites_in
 from .orders import Incident, Journal, Orders
@@ -19,13 +19,6 @@ if TYPE_CHECKING:
 _YES = b"+"
 _CONNECT_SECONDS = 15
 _LONGEST_GREETING = 1 << 16
-
-
-def _machines_authorities() -> bytes:
-    """Connections leave from this machine, so commands trust what it trusts."""
-    import certifi
-
-    return Path(ssl.get_default_verify_paths().cafile or certifi.where()).read_bytes()
 
 
 class Gateway:
@@ -59,7 +52,7 @@ class Gateway:
             self._trust(self._signer.authority)
 
     def _trust(self, own: bytes) -> None:
-        (draft := self._folder / "authorities.pem").write_bytes(_machines_authorities() + b"\n" + own)
+        (draft := self._folder / "authorities.pem").write_bytes(authorities().read_bytes() + b"\n" + own)
         draft.replace(self._folder / "trust" / draft.name)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -29,7 +29,7 @@ def sites_in(greeting: bytes) -> list[str] | None:
                 context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
             except ssl.SSLWantReadError:
                 return None
-        return [name.lower() for name in heard]
+        return [name.lower().removesuffix(".") for name in heard]
     if _REQUEST_LINE.match(greeting):
         head, *rest = re.split(rb"\n\r?\n", greeting.lstrip(), maxsplit=1)
         return [name.decode("latin-1").lower().removesuffix(".") for name in _HOST.findall(head)] if rest else None

@@ -1,6 +1,5 @@
 """Adding credentials on the way out. For their hosts alone, the warden answers in the host's name and asks it anew."""
 
-import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -11,6 +10,7 @@ import httpx2
 
 from ....ontology.credentials import Credential, Scrubber, headers_for
 from ...network.requests import send_to
+from ...network.trust import verification
 from ..relay.streams import CHUNK, Stream
 from .certificates import Authority
 
@@ -43,14 +43,13 @@ class Signer:
         authority = Authority(folder)
         self.authority, self._context_for = authority.certificate, lru_cache(100)(authority.context_for)
         self._credentials = credentials
-        self._verification = ssl.create_default_context()
 
     async def serve(self, near: Stream, scheme: str, host: str, port: int, addresses: list[str]) -> None:
         if scheme == "https":
             await near[1].start_tls(self._context_for(host))
         talk, url = _Conversation(near), httpx2.URL(scheme=scheme, host=host, port=port, path="/")
         patience = httpx2.Timeout(None, connect=15)
-        async with httpx2.AsyncClient(verify=self._verification, trust_env=False, timeout=patience) as http:
+        async with httpx2.AsyncClient(verify=verification(), trust_env=False, timeout=patience) as http:
             with suppress(h11.ProtocolError, httpx2.HTTPError):
                 while isinstance(request := await talk.hear(), h11.Request) and request.target.startswith(b"/"):
                     await self._forward(talk, request, http, url, addresses)
