@@ -55,7 +55,7 @@ class AdmissionActivities:
             await log.append(Position(row.id, None, "end"), ev.RunEnded(status=RunStatus.FAILED, error=str(error)))
             raise
 
-        return team_of(await self._services.read_run(row.id), self._services)
+        return team_of(await self._services.run(row.id), self._services)
 
     async def _claim(self, opening: OpenRun) -> BuildRun:
         """The run's row. Longshift's own client has made it already; a bare Temporal client has not."""

@@ -25,7 +25,7 @@ class ClosingActivities:
     async def close(self, close: CloseRun) -> RunResult:
         services, end = self._services, Position(close.run, None, "end")
         if not (recorded := await services.log.at(end)):
-            run = services.here(await services.read_run(close.run))
+            run = services.here(await services.run(close.run))
             await end_sandboxes(services, run)
             await services.mcp.close(run)
             await self._close_open_steps(run, close.error or "The run was cancelled.")
@@ -43,7 +43,7 @@ class ClosingActivities:
 
     async def _close_open_steps(self, run: PinnedRun, reason: str) -> None:
         services = self._services
-        for step in (await services.store.runs.get(run.id)).steps:
+        for step in await services.store.runs.steps(run.id):
             if step.status == StepStatus.RUNNING:
                 await close_calls(services, run, step.thread_id)
                 stopped = ev.ThreadStopped(reason="run_ended"), ev.StepFinished(status=StepStatus.FAILED, error=reason)

@@ -111,13 +111,15 @@ class Services:
         self._pinned: LRUCache[tuple[str, str | None], PinnedRun] = LRUCache(1000)
 
     async def run(self, run_id: str) -> PinnedRun:
+        if not activity.in_activity():
+            return await self._read_run(run_id)
         # Keyed by the calling workflow too, because the id of a deleted run may be used again.
         key = (run_id, activity.info().workflow_run_id)
         if key not in self._pinned:
-            self._pinned[key] = await self.read_run(run_id)
+            self._pinned[key] = await self._read_run(run_id)
         return self._pinned[key]
 
-    async def read_run(self, run_id: str) -> PinnedRun:
+    async def _read_run(self, run_id: str) -> PinnedRun:
         row, project = await self.store.runs.row(run_id) or (None, None)
         if not (row and project and row.execution and row.agents and row.queue_number):
             raise RunIsOver(f"Run {run_id} is not in the store.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from ..activities.models.slots import own_slot
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, LongshiftError
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
@@ -19,13 +20,13 @@ from ..settings import Settings
 from ..store.database import Store, open_store
 from ..store.tables import BuildRun
 from .handle import ACKNOWLEDGE_SECONDS, RunHandle, polled
-from .launch import Launch, Template, own_slot, plan_descendant, plan_launch
 from .stack.programs import Report
 from .stack.stack import Stack
 
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowHandle
 
+    from .launch import Launch, Template
     from .sandboxes import Sandboxes
 
 _LONGEST_ANSWER = 100_000
@@ -72,7 +73,7 @@ class Longshift:
 
     async def start(
         self,
-        template: Template,
+        template: "Template",
         message: str,
         *,
         workspace: str | Path | None = None,
@@ -83,6 +84,8 @@ class Longshift:
         recording: Recording | None = None,
     ) -> RunHandle:
         """Start a run of a shipped template id, a template file or a whole template. Raises BadInput."""
+        from .launch import plan_launch  # Slow to import, and only reading runs must be quick.
+
         fields = {
             "message": message,
             "project": project,
@@ -94,12 +97,14 @@ class Longshift:
 
     async def descend(self, run_id: str, **fields: Any) -> RunHandle:
         """Start a fork or a follow-up of a run. `RunHandle` has a method for each."""
+        from .launch import plan_descendant
+
         row, project = await (await self.store()).runs.row(run_id) or (None, None)
         if not (row and row.template and project):
             raise BadInput(f"Run {run_id} never started, so nothing can go on from it.")
         return await self._launch(plan_descendant(self.settings, row.template, fields | {"host": project.host}))
 
-    async def _launch(self, launch: Launch) -> RunHandle:
+    async def _launch(self, launch: "Launch") -> RunHandle:
         request, title = launch.request, title_of(launch.request.message or "")
         await self.stack.up(local_models=launch.local_models)
         store, temporal = await asyncio.gather(self.store(), self.temporal())

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from ..activities.models.slots import own_slot
 from ..ontology import events as ev
 from ..ontology.errors import BadInput, problems_in
 from ..ontology.operators import Interrupt, Steer
@@ -20,7 +21,6 @@ from ..ontology.sandboxes import CommandLog, ContainerSnapshot
 from ..ontology.views import FileVersion, Run
 from ..store.database import OUTAGES
 from ..store.log import Position, first
-from .launch import own_slot
 
 if TYPE_CHECKING:
     from .client import Longshift

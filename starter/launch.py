@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..activities.agents import settle_agents
-from ..activities.models.slots import Slots
+from ..activities.models.slots import Slots, own_slot
 from ..activities.sandbox.mounts import require_allowed
 from ..activities.tools.catalog import load_library
 from ..activities.workspace.access import register
@@ -17,7 +17,7 @@ from ..composition.loading import load, read_named
 from ..ontology.errors import BadInput, problems_in
 from ..ontology.recordings import Recording
 from ..ontology.runs import RunRequest
-from ..settings import DEFAULT_SLOT, LOCAL_SLOT, Settings, Slot
+from ..settings import LOCAL_SLOT, Settings, Slot
 
 Template = str | Path | dict[str, Any]
 
@@ -31,13 +31,6 @@ class Launch:
     local_models: list[str]
     recording: Recording | None = None
     id: str = field(default_factory=lambda: f"run-{datetime.now(UTC):%y%m%d}-{secrets.token_hex(4)}")
-
-
-def own_slot(settings: Settings) -> Slot | None:
-    """The endpoint, key and model of this process, which the runs that it starts use."""
-    if settings.default_slot:
-        return Slots(settings).get(DEFAULT_SLOT)
-    return Slot(model=settings.model) if settings.model else None
 
 
 def plan_launch(

@@ -87,7 +87,7 @@ class Sandboxes:
         services, is_open = self._services, not (await self._store.runs.status(run_id)).is_final
         if not await services.log.at(Position(run_id, None, "workspace")):
             raise BadInput(f"Run {run_id} has not reached its workspace.")
-        run = await services.read_run(run_id)
+        run = await services.run(run_id)
         await self._require_here_and_idle(run.project, but_for=run_id)
         names = run.sandboxes_of(run.agent_meant(agent)) if agent else [stations_to_start(run)[0].name]
         if not (names := names or [name for name in run.stations if name == agent]):

@@ -78,6 +78,10 @@ class Runs:
             return found[0]
         raise _no_run(run_id)
 
+    async def steps(self, run_id: str) -> list[Step]:
+        rows = await self._pool.fetch("SELECT * FROM build_steps WHERE run_id = $1 ORDER BY seq", run_id)
+        return [Step.model_validate(dict(row)) for row in rows]
+
     async def status(self, run_id: str) -> RunStatus:
         if status := await self._pool.fetchval("SELECT status FROM build_runs WHERE id = $1", run_id):
             return RunStatus(status)

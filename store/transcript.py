@@ -49,6 +49,7 @@ class Transcript:
     counted: tuple[int, int] | None = None  # The server's last count of the prompt, and `exchanges_size` then.
     tool_calls: Counter[str] = field(default_factory=Counter)
     planned: bool = False
+    last_request: int = 0  # The highest whose position is taken.
     steers: dict[str, str] = field(default_factory=dict)  # Those delivered, by id.
     steers_considered: int = 0  # Of the run's, some of which are for other agents.
     granted: set[str] = field(default_factory=set)
@@ -74,6 +75,8 @@ class Transcript:
         return f"{self.task}\n\n# Your work so far\n\n{self.summary}" if self.summary else self.task
 
     def apply(self, item: ev.Logged) -> None:
+        if (request := item.position.removeprefix(f"{self.thread}/r")).isdigit():
+            self.last_request = max(self.last_request, int(request))
         match event := item.event:
             case ev.UserMessage() | ev.SystemMessage():
                 self._hear(text_of(event.content))

@@ -35,8 +35,7 @@ async def test_a_large_context_does_not_reach_the_history(run, model, client):
     ended = await run(team(node(max_turns=200), config={"context_window": 1_000_000}), "word " * 160_000)
 
     assert ended.status == "Completed" and len(model.requests[-1].raw) > 800_000
-    own, thread = await history_bytes(client, ended)
-    assert own < 850_000 and thread / 100 < 2000
+    assert sum(await history_bytes(client, ended)) < 800_000 + 100 * 2000  # The request is the workflow's input.
 
 
 async def test_huge_output_is_cut_and_the_rest_can_be_read(run, model, workspace):
@@ -61,7 +60,8 @@ async def test_chores_go_through_the_server_only_in_a_large_workspace(run, model
         ended = await run(team(node(owes=["a.md"])))
         assert ended.is_clean
         [history] = await histories(client, ended.id)
-        return [name for e in history.events if (name := e.activity_task_scheduled_event_attributes.activity_type.name)]
+        names = [event.activity_task_scheduled_event_attributes.activity_type.name for event in history.events]
+        return [name for name in names if name not in ("", "ModelTurn")]
 
     assert await regular_activities() == ["StartSandbox", "CloseRun"]
     for number in range(1001):

@@ -46,7 +46,7 @@ def exported(home, tmp_path):
         count = len(home.json("replay", workflow_id, "--export", folder))
         for file in folder.iterdir():
             file.write_text(re.sub(r'"(identity|stackTrace)":"(\\.|[^"\\])*"', r'"\1":""', file.read_text()))
-        assert count > 1 and len(home.json("replay", folder)) >= count
+        assert count and len(home.json("replay", folder)) >= count
 
     return exported
 

@@ -132,7 +132,7 @@ async def test_read_only_calls_run_together_and_writes_in_order(run, model, clie
     ended = await run(team())
 
     assert model.requests[1].results[1:] == ["a:1: one"] * 3 + ["Wrote a (3 bytes).", "[No matches.]"]
-    history = await (await client.temporal()).get_workflow_handle(f"{ended.id}.1.1").fetch_history()
+    history = await (await client.temporal()).get_workflow_handle(ended.id).fetch_history()
     scheduled = [e.activity_task_scheduled_event_attributes for e in history.events]
     tasks = [a.workflow_task_completed_event_id for a in scheduled if a.activity_type.name == "ToolCall"]
     assert tasks[0] == tasks[1] == tasks[2] != tasks[3]

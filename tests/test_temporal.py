@@ -42,8 +42,9 @@ async def test_the_temporal_command_starts_a_run_whose_history_reads_like_a_log(
 
     result = {"id": "bare/../1", "status": "Completed", "result": "Done.", "error": None, "reviewNotes": None}
     assert printed["result"] == result and home.json("show", "bare/../1").items() >= result.items()
-    history = await (await Client.connect(address)).get_workflow_handle("bare/../1.1.1").fetch_history()
-    assert [json.loads(e.user_metadata.summary.data) for e in history.events[1:] if e.user_metadata.summary.data] == [
+    history = await (await Client.connect(address)).get_workflow_handle("bare/../1").fetch_history()
+    labels = [json.loads(e.user_metadata.summary.data) for e in history.events if e.user_metadata.summary.data]
+    assert [label for label in labels if label.startswith("builder")][1:-1] == [
         "builder: model turn 1",
         "builder: write_file a.md",
         "builder: model turn 2",
@@ -97,13 +98,11 @@ async def test_histories_replay_and_hold_neither_keys_nor_content(run, model, cl
     model.on("second again", write("b.md"), "Done.")
     ended = await run(team(node("first"), node("second", owes=["b.md"]), container_init_commands=["true"]))
 
-    temporal = await client.temporal()
-    for name in (ended.id, *(f"{ended.id}.{step.thread_id}" for step in ended.steps)):
-        await temporal.get_workflow_handle(name).result()
-        history = await temporal.get_workflow_handle(name).fetch_history()
-        await Replayer(workflows=WORKFLOWS, data_converter=pydantic_data_converter).replay_workflow(history)
-        stored = b"".join(event.SerializeToString() for event in history.events)
-        assert b"planted-content" not in stored and b"test-key-1" not in stored
+    await (workflow := (await client.temporal()).get_workflow_handle(ended.id)).result()
+    history = await workflow.fetch_history()
+    await Replayer(workflows=WORKFLOWS, data_converter=pydantic_data_converter).replay_workflow(history)
+    stored = b"".join(event.SerializeToString() for event in history.events)
+    assert b"planted-content" not in stored and b"test-key-1" not in stored
     assert subprocess.run(["grep", "-rqa", "test-key-1", home.path]).returncode == 1
 
 

@@ -105,7 +105,7 @@ class BuildRun:
         if not state.prepared:
             await self._prepare(team)
         while True:
-            result = await TOPOLOGIES[team.topology](Session(team, state, self._renew))
+            result = await TOPOLOGIES[team.topology](Session(team, state, self._renew, self._hear_own_thread))
             done = Iteration(run=self._id, number=state.iteration, result_thread=result)
             if not team.graded_iterations:
                 break
@@ -117,6 +117,10 @@ class BuildRun:
             await call(GateActivities.final_checks, done, "Check the finished work", host=host)
         stop_if_cancelled()
         return result
+
+    async def _hear_own_thread(self, _run: str, waiting: Waiting) -> None:
+        """A workflow cannot signal itself."""
+        self._oversight.note(waiting)
 
     async def _renew(self) -> None:
         await self._oversight.caught_up()

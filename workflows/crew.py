@@ -1,8 +1,9 @@
-"""Running a step: one agent's attempts at one piece of work, each a child thread followed by its gates."""
+"""Running a step: one agent's attempts at one piece of work, each a thread followed by its gates."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError
@@ -26,11 +27,16 @@ _REVIEWS = {
 _SESSION_LIMIT = "circuit_breaker.session_timeout_seconds"
 _STEP_LIMIT = "circuit_breaker.step_timeout_seconds"
 
+T = TypeVar("T")
+Loop = Callable[[ThreadState], Awaitable[m.ThreadEnd | None]]
+
 
 class Crew:
     """Used by the run for its topology's steps, and by a thread for its delegates and subagents."""
 
-    def __init__(self, rules: m.Rules, shift: Shift) -> None:
+    def __init__(self, rules: m.Rules, shift: Shift, begin_here: Loop | None = None) -> None:
+        """With `begin_here`, a thread becomes a child workflow only if it grows long."""
+        self._begin_here = begin_here
         self._rules = rules
         self._shift = shift
 
@@ -89,6 +95,12 @@ class Crew:
             clock=Clock(limit_ms=attempt.ms_left),
             orders=self._shift.orders,
         )
+
+        async def tell_here(orders: Orders) -> None:
+            state.orders = orders
+
+        if self._begin_here and (end := await self._relaying(self._begin_here(state), state.orders, tell_here)):
+            return end
         child = await workflow.start_child_workflow(
             "AgentThread",
             state,
@@ -97,16 +109,19 @@ class Crew:
             task_timeout=m.WORKFLOW_TASK_TIMEOUT,
             static_summary=summary,
         )
-        relay = asyncio.create_task(self._relay_orders(child, state.orders))
-        try:
-            stop_if_cancelled()
-            return await child
-        finally:
-            relay.cancel()
+        stop_if_cancelled()
+        return await self._relaying(child, state.orders, lambda orders: child.signal("orders", orders))
 
-    async def _relay_orders(self, child: workflow.ChildWorkflowHandle[Any, m.ThreadEnd], told: Orders) -> None:
-        while True:
-            await workflow.wait_condition(lambda told=told: self._shift.orders != told)
-            told = self._shift.orders
-            with suppress(FailureError):  # The thread may just have ended.
-                await child.signal("orders", told)
+    async def _relaying(self, work: Awaitable[T], told: Orders, tell: Callable[[Orders], Awaitable[None]]) -> T:
+        async def relay(told: Orders) -> None:
+            while True:
+                await workflow.wait_condition(lambda told=told: self._shift.orders != told)
+                told = self._shift.orders
+                with suppress(FailureError):  # The thread may just have ended.
+                    await tell(told)
+
+        relaying = asyncio.create_task(relay(told))
+        try:
+            return await work
+        finally:
+            relaying.cancel()

@@ -8,7 +8,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
+from .agent_loop import AgentLoop
 from .crew import Crew
+from .waiting import TellRun
 
 with workflow.unsafe.imports_passed_through():
     from ..ontology import messages as m
@@ -17,10 +19,12 @@ with workflow.unsafe.imports_passed_through():
 
 
 class Session:
-    def __init__(self, team: m.Team, state: RunState, renew: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, team: m.Team, state: RunState, renew: Callable[[], Awaitable[None]], tell_run: TellRun) -> None:
         self.team = team
         self.state = state
         self.crew = Crew(team.rules, state)
+        # Starting and ending a child workflow costs Temporal as much as several turns do.
+        self._alone = Crew(team.rules, state, lambda thread: AgentLoop(thread, tell_run).run())
         self.renew = renew  # Continues as new if that is due. Call it only while no step is running.
 
     def assignment(
@@ -59,7 +63,7 @@ class Session:
         if step.key not in self.state.finished:
             await self.renew()
             self.require_time()
-            self.state.finished[step.key] = await self.crew.step(step, self.team.member(agent))
+            self.state.finished[step.key] = await self._alone.step(step, self.team.member(agent))
         end = self.state.finished[step.key]
         if end.status == StepStatus.FAILED and kind != StepKind.PLANNING:
             raise ApplicationError(end.reason)

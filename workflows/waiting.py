@@ -1,7 +1,7 @@
 """Waiting for a person. It costs a few timers, and no worker's time."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from temporalio import workflow
@@ -15,6 +15,8 @@ with workflow.unsafe.imports_passed_through():
 
 _MOST_REMINDERS = 200
 _KEEP_SANDBOX_SECONDS = 20  # A quick answer should not cost the agent its background processes.
+
+TellRun = Callable[[str, Waiting], Awaitable[None]]
 
 
 async def mind_question(question: Asked) -> None:
@@ -42,15 +44,19 @@ async def stop_minding(minding: asyncio.Task[None]) -> None:
     await asyncio.gather(minding, return_exceptions=True)
 
 
-async def wait_for_answer(state: ThreadState, question: Asked) -> None:
-    run, minding = workflow.get_external_workflow_handle(state.rules.run), asyncio.create_task(mind_question(question))
+async def signal_run(run: str, waiting: Waiting) -> None:
+    await workflow.get_external_workflow_handle(run).signal("thread_waiting", waiting)
+
+
+async def wait_for_answer(state: ThreadState, question: Asked, tell_run: TellRun) -> None:
+    run, minding = state.rules.run, asyncio.create_task(mind_question(question))
     patience: int | None = _KEEP_SANDBOX_SECONDS
 
     def any_news(answers: int) -> Callable[[], bool]:
         return lambda: state.orders.answers != answers or minding.done()
 
     try:
-        await run.signal("thread_waiting", Waiting(thread=state.thread, label=f"`{question.id}` {question.label}"))
+        await tell_run(run, Waiting(thread=state.thread, label=f"`{question.id}` {question.label}"))
         while True:
             news = any_news(state.orders.answers)  # Counted before looking, so that no answer slips between.
             if await call_quickly(QuestionActivities.is_answered, question, "Look for the answer", host=None):
@@ -66,4 +72,4 @@ async def wait_for_answer(state: ThreadState, question: Asked) -> None:
                 patience = None if released else patience * 2
     finally:
         await stop_minding(minding)
-    await run.signal("thread_waiting", Waiting(thread=state.thread, label=None))
+    await tell_run(run, Waiting(thread=state.thread, label=None))

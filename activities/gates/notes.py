@@ -31,7 +31,7 @@ async def review_notes(services: Services, run: PinnedRun, before: Manifest, now
     }
     notes += [note for step in newest.values() for note in step.review_notes]
 
-    steps = [step for step in (await services.store.runs.get(run.id)).steps if step.thread_id.startswith(prefix)]
+    steps = [step for step in await services.store.runs.steps(run.id) if step.thread_id.startswith(prefix)]
     last_delegates = {step.agent_id: step for step in steps if step.kind == StepKind.DELEGATE}
     notes += [f"The last task given to {name} was not done: {s.error}" for name, s in last_delegates.items() if s.error]
     notes += await _not_there_at_the_end(services, run, steps, before, now)

@@ -72,6 +72,13 @@ class Slots:
         return slot
 
 
+def own_slot(settings: Settings) -> Slot | None:
+    """The endpoint, key and model of this process, which the runs that it starts use."""
+    if settings.default_slot:
+        return Slots(settings).get(DEFAULT_SLOT)
+    return Slot(model=settings.model) if settings.model else None
+
+
 class NoSlots(Slots):
     """For a run that plays a recording, and so needs no endpoint."""
 

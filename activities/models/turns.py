@@ -95,7 +95,7 @@ class ModelActivities:
         tools = await tools_of(services, run)
         if transcript.start.refusal:
             return TurnResult(kind="answer")
-        if recorded := await services.reply_at(run, position):
+        if (run.replies or turn.n <= transcript.last_request) and (recorded := await services.reply_at(run, position)):
             return _what_happens_next(recorded, self._calls(run, transcript.agent, tools, recorded))
         if run.replies and position.key in run.replies:
             return TurnResult(kind="full")

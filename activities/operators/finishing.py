@@ -68,7 +68,7 @@ class FinishingActivities:
             if review.status != RunStatus.COMPLETED or not (brief := _read(project, BRIEF).strip()):
                 raise LongshiftError(f"No brief reached disk. {review.error or ''}".strip())
             gate.status, gate.brief_written_at = FinishingStatus.AWAITING_ANSWER, gate.brief_written_at or _now()
-        run = await self._services.read_run(review.id)
+        run = await self._services.run(review.id)
         try:
             workflow = finishing_workflow_id(step.project)
             await answer_to(self._services, run, run.at("finishing"), "finishing", brief, workflow_id=workflow)
