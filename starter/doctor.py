@@ -68,6 +68,8 @@ async def _sandbox(stack: Stack) -> Finding:
     await install([BUBBLEWRAP], settings, lambda _: None)
     if problem := await bubblewrap.why_unusable(bubblewrap_program(settings)):
         return "problem", problem
+    if not bubblewrap.can_share_a_network():
+        return "note", "bubblewrap, with no network. For one, install util-linux's `unshare` and `nsenter`."
     return "ok", "bubblewrap. Docker is used instead when it runs."
 
 

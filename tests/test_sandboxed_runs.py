@@ -90,6 +90,17 @@ def test_a_sandbox_that_cannot_start_fails_the_run_with_the_cause(own_home, mode
     assert "DOCKER_HOST" in home.cli("doctor", status=1).stdout
 
 
+def test_where_no_relay_can_start_only_a_team_that_needs_the_network_fails(own_home, model, template_file, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import shutil; shutil.which = lambda name, path=None: None if path else name"
+    )
+    home = own_home.using(model, PYTHONPATH=str(tmp_path))
+    model.on("worker", shell("echo works"), "Done.")
+    assert "no network (it needs `unshare`" in home.cli("run", template_file(team()), "Go.").stderr
+    assert "Commands have no network" in model.requests[0].task and results_of(model) == ["works\nExit status 0."]
+    assert "needs a network" in home.json("run", template_file(team(container_ports=[80])), "Go.", status=1)["error"]
+
+
 async def test_a_sandbox_removed_while_its_run_waits_is_made_and_set_up_again(
     client, home, model, crew, backend, workspace
 ):

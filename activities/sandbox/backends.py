@@ -53,7 +53,8 @@ async def remove_sandbox(folder: Path) -> None:
         if await docker_engine.why_unusable():
             return
         await docker_engine.remove(folder)
-    await asyncio.to_thread(remove_tree, folder)
+    with suppress(OSError):  # What is left must not keep a run from closing. The reaper tries again.
+        await asyncio.to_thread(remove_tree, folder)
 
 
 async def remove_snapshot(folder: Path) -> None:

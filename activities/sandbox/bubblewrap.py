@@ -62,6 +62,10 @@ async def why_unusable(program: Path) -> str | None:
     return f"{probe.stderr.decode(errors='replace').strip()}. {USER_NAMESPACE_FIX}" if probe.returncode else None
 
 
+def can_share_a_network() -> bool:
+    return all(shutil.which(name, path=_HOST_ENVIRONMENT["PATH"]) for name in ("unshare", "nsenter"))
+
+
 def _copy(source: Path, target: Path) -> None:
     if (done := subprocess.run(["cp", "-aT", "--reflink=auto", source, target], capture_output=True)).returncode:
         raise SandboxError(f"The sandbox's files cannot be copied: {done.stderr.decode(errors='replace')[:500]}")
@@ -160,7 +164,7 @@ class Bubblewrap:
         return await asyncio.to_thread(lambda: sum(file.lstat().st_size for file in snapshot.rglob("*")))
 
     async def start_relay(self, socket: Path) -> int:
-        if not all(shutil.which(name, path=_HOST_ENVIRONMENT["PATH"]) for name in ("unshare", "nsenter")):
+        if not can_share_a_network():
             raise SandboxError("it needs `unshare` and `nsenter`, from util-linux")
         with (self.spec.folder / "relay.log").open("wb") as log:
             self._relay = subprocess.Popen(
