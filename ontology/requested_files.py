@@ -28,7 +28,7 @@ _NAMES_THE_WORK = re.compile(
 )
 # After a verb of reading, or within the clause that says what a program is to do.
 _IS_MATERIAL = re.compile(
-    r"\b(?:read|reading|from|given|using|like|convert|parse|load|open)\s+(?:the\s+)?(?:file\s+)?[`'\"]?$"
+    r"\b(?:read|reading|from|given|using|like|convert|parse|load|open|links? to)\s+(?:the\s+)?(?:file\s+)?[`'\"]?$"
     r"|\b(?:script|program|function|tool|app|server|command)\s+(?:that|which|to)\b(?:[^.\n]|\.\S)*$",
     re.IGNORECASE,
 )
@@ -39,6 +39,12 @@ _ASKS_FOR_A_CHANGE = re.compile(
 _LEADS_TO_FILES_TO_CHANGE = re.compile(
     r"\b(?:change|correct|edit|fix|modify|refactor|rename|replace|update)\s+(?:(?:[^.\n]|\.\S)*\bin\s+)?"
     r"(?:both\s+)?[`'\"]?$",
+    re.IGNORECASE,
+)
+# "Make test.py pass" asks for no change to that file.
+_ASKS_FOR_A_CHANGE_TOO = re.compile(
+    r"(?:,\s+and|[.;])\s+(?:also\s+|then\s+)?"
+    r"(?:change|edit|fix|modify|update|make(?=\s+\S+\s+(?:call|import|link|load|read|use)\b))\s+[`'\"]?",
     re.IGNORECASE,
 )
 _PLACES_GAP = re.compile(r"[\s`'\",]*(?:and\s+)?(?:in\s+)?[`'\"]?")
@@ -61,6 +67,7 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
     owed: dict[str, None] = {}
     previous: re.Match[str] | None = None
     wanted = False
+    changed_too = {match.end() for match in _ASKS_FOR_A_CHANGE_TOO.finditer(request)}
     for match in _mentions(request):
         lead = request[max(0, match.start() - 200) : match.start()]
         if previous and _LIST_GAP.fullmatch(request, previous.end(), match.start()):
@@ -69,7 +76,8 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
             wanted = bool(_ASKS_FOR_ANOTHER.search(lead))
         else:
             wanted = bool(_NAMES_THE_WORK.search(lead)) or not _IS_MATERIAL.search(lead)
-        if wanted and match[1] not in existing:
+        is_changed_too = owed and match.start() in changed_too and not _IS_MATERIAL.search(lead)
+        if is_changed_too if match[1] in existing else wanted:
             owed[match[1]] = None
         previous = match
     return list(owed) or _files_to_change(request, existing)

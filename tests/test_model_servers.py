@@ -148,9 +148,14 @@ async def test_a_small_model_is_led_to_its_files_and_redrafts_what_does_not_pars
         ("Fix a.py so that b.py passes", []),
         ("Fix the docs. The truth is in a.py and b.py", []),
         ("Count the lines in a.py and b.py", []),
+        ("Add a link to c.html in a.py", ["a.py"]),
+        ("Write c.py, and make a.py use it", ["c.py", "a.py"]),
+        ("Write c.py. Then update a.py", ["c.py", "a.py"]),
+        ("Write c.py, and make b.py pass", ["c.py"]),
+        ("Write c.py, a script to read a.py, and update b.py", ["c.py"]),
     ],
 )
-def test_existing_files_are_owed_when_a_change_lists_them(request_text, owed):
+def test_existing_files_are_owed_when_a_change_to_them_is_asked_for(request_text, owed):
     assert requested_files(request_text, existing={"a.py", "b.py"}) == owed
 
 
