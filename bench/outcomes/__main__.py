@@ -9,15 +9,18 @@ import sys
 import time
 from pathlib import Path
 
+import platformdirs
+
 from longshift.ontology.errors import LongshiftError
-from longshift.settings import Settings
 
 from . import model, results, systems, tasks
 from .meter import Meter
 
+_RESULTS = platformdirs.user_data_path("longshift-outcomes")  # No workspace may lie in Longshift's home.
+
 
 def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench.outcomes", description=sys.modules[__package__].__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.outcomes", description=__doc__)
     add = parser.add_argument
     add("--model", default=os.environ.get("LONGSHIFT_MODEL") or "local", help="as for `longshift run`")
     add("--templates", nargs="*", default=["solo"], help="Longshift's teams, as ids or files (solo)")
@@ -26,7 +29,7 @@ def _arguments() -> argparse.Namespace:
     add("--tasks", nargs="+", metavar="NAME", help="only these tasks of that half")
     add("--seeds", nargs="+", type=int, default=[1, 2, 3], help="(1 2 3)")
     add("--allowance", type=int, default=400, help="tokens that the model may generate in one run (400)")
-    add("--out", type=Path, help="the folder of results, from which the command resumes (outcomes, in the home)")
+    add("--out", type=Path, default=_RESULTS, help="the folder of results, from which the command resumes")
     arguments = parser.parse_args()
     known = [task.name for task in tasks.load(arguments.half)]
     if set(arguments.tasks or ()) - set(known):
@@ -69,7 +72,7 @@ def _measure(
 
 def main() -> None:
     arguments = _arguments()
-    out = (arguments.out or Settings.load().folder("outcomes")).resolve()
+    out = arguments.out.resolve()
     chosen = [task for task in tasks.load(arguments.half) if task.name in (arguments.tasks or [task.name])]
     served, allowance, file = model.start(arguments.model), arguments.allowance, out / "results.jsonl"
     if arguments.peers:

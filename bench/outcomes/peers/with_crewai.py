@@ -4,22 +4,10 @@ import os
 
 from common import INSTRUCTIONS, JOB, TOOLS, model_url
 
-# Without an example, a small model describes the action instead of taking it.
+# Without an example, a small model describes the action instead of taking it. With one of reading too, it
+# reads for ever.
 _EXAMPLE = r"""
-For example, to correct the spelling in notes.txt, which exists already:
-
-Thought: I will read the file first.
-Action: read_file
-Action Input: {"path": "notes.txt"}
-Observation: Buy bred.
-Thought: I will save the file.
-Action: write_file
-Action Input: {"path": "notes.txt", "content": "Buy bread.\n"}
-Observation: Saved notes.txt.
-Thought: I now know the final answer
-Final Answer: I saved notes.txt.
-
-To write a new file hello.py, which prints hello:
+For example, to write hello.py, which prints hello:
 
 Thought: I will save the file.
 Action: write_file
