@@ -11,6 +11,7 @@ from pathlib import Path
 from ...ontology.errors import BadInput, LongshiftError
 from ...settings import Slot
 from .daemons import Daemon, accepts_connections, free_port
+from .gguf import correct_pre_tokenizer
 from .locks import exclusively
 from .programs import OLLAMA, Report
 from .servers import Server
@@ -80,6 +81,7 @@ class LocalOllama(Server):
             cause = (made.stderr or b"see above").decode(errors="replace").rpartition("Error:")[2].strip()
             raise LongshiftError(f"Ollama cannot import {repo}: {cause}. Try a GGUF repository of the model.")
         [manifest] = scratch.glob(f"manifests/*/{repo}/latest")
+        correct_pre_tokenizer(weights, manifest, scratch / "blobs")
         listed = json.loads(manifest.read_bytes())
         blobs = {scratch / "blobs" / part["digest"].replace(":", "-") for part in [listed["config"], *listed["layers"]]}
         for file in [*blobs, manifest]:
