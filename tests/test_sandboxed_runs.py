@@ -252,7 +252,7 @@ async def test_agents_get_the_sandboxes_that_their_settings_ask_for(run, model, 
     def own(name, **settings):
         return node(name, container_settings=settings or None)
 
-    private = own("private", shareWorkspace=False, environmentVariables={"WHO": "me"}, workingDirectory="/tmp/w")
+    private = own("private", shareWorkspace=False, environmentVariables={"WHO": "me"}, workingDirectory="/tmp/own")
     agents = own("first"), own("second"), own("alone", isolationMode="Dedicated"), private
     look = (
         "echo $WHO $PWD $(cat /tmp/seen /workspace/seen 2> /dev/null); echo tmp > /tmp/seen; echo ws > /workspace/seen"
@@ -263,7 +263,7 @@ async def test_agents_get_the_sandboxes_that_their_settings_ask_for(run, model, 
         "/workspace",
         "/workspace tmp ws",
         "/workspace ws",
-        "me /tmp/w",
+        "me /tmp/own",
     ]
     assert [ran.sandbox for ran in ended.events("sandbox.command_ran")] == ["@team", "@team", "alone", "private"]
 
