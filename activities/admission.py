@@ -108,10 +108,8 @@ class AdmissionActivities:
         agents = settle_agents(loaded.template.team, services.library, slots, settings)
         for agent in agents.values():
             slots.get(agent.slot)
-        agents, roles = (
-            await with_versions(services.store.access, loaded.template, agents),
-            await services.store.access.roles(),
-        )
+        agents = await with_versions(services.store.access, loaded.template, agents)
+        roles = await services.store.access.roles()
         stands_in_for = await self._finished_by(row, request)
         for grant in loaded.grants:
             logger.info("%s: %s gets %s (%s)", row.id, grant.node, grant.tool, grant.reason)

@@ -66,12 +66,13 @@ def _understood(said: Said, on: HookPoint, value: object) -> dict[str, Any]:
         reason = one_line(said.errors, 2000) if said.status == _DENIES else f"it {said.failure}"
         return {"decision": "deny", "reason": reason or "it gave no reason."}
     key, answer = _MODIFIABLE[on], parse_object(said.output) if said.output.strip() else {}
-    decision = str((answer or {}).get("decision", "allow")).lower()
-    if answer is not None and decision == "deny":
+    garbled = {"decision": "deny", "reason": f"what it printed is not a JSON object of decision, reason and {key}."}
+    if answer is None:
+        return garbled
+    decision, replacement = str(answer.get("decision", "allow")).lower(), answer.get(key, value)
+    if decision == "deny":
         return {"decision": "deny", "reason": one_line(str(answer.get("reason") or "it gave no reason."), 2000)}
-    is_known = answer is not None and answer.keys() <= {"decision", "reason", key} and decision in ("allow", "modify")
-    if not (is_known and answer is not None and isinstance(answer.get(key, value), type(value))):
-        return {"decision": "deny", "reason": f"what it printed is not a JSON object of decision, reason and {key}."}
-    return (
-        {"decision": "modify", "replacement": answer[key]} if answer.get(key, value) != value else {"decision": "allow"}
-    )
+    is_known = answer.keys() <= {"decision", "reason", key} and decision in ("allow", "modify")
+    if not (is_known and isinstance(replacement, type(value))):
+        return garbled
+    return {"decision": "allow"} if replacement == value else {"decision": "modify", "replacement": replacement}

@@ -6,8 +6,8 @@ import secrets
 from pathlib import Path
 
 from ..activities.sandbox.backends import best_backend, remove_sandbox, remove_snapshot
-from ..activities.sandbox.lifecycle import put_away, stations_to_start
-from ..activities.sandbox.specs import project_owner, run_owner, snapshot_folder
+from ..activities.sandbox.lifecycle import put_away
+from ..activities.sandbox.specs import owner_of, snapshot_folder, stations_to_start
 from ..activities.sandbox.workbench import Workbench, account
 from ..activities.services import PinnedRun, Services
 from ..activities.tools.catalog import load_library
@@ -95,7 +95,7 @@ class Sandboxes:
 
         start = first(await services.log.at(run.at("sandbox")), ev.SandboxStarted)
         if is_own := bool(start and (is_open or run.team.persistent_container)):
-            owner = project_owner(run.project.id) if run.team.persistent_container else run_owner(run.execution)
+            owner = owner_of(run)
         else:
             owner, backend = f"exec-{os.getpid()}", self._settings.sandbox or await best_backend()
             start = start or ev.SandboxStarted(backend=backend, network=True, description="")

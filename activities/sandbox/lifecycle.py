@@ -14,7 +14,7 @@ from .backends import best_backend, remove_sandbox, suspend
 from .incidents import log_incidents
 from .jobs import forbid_new_jobs
 from .protocol import SandboxError
-from .specs import project_owner, require_enough, run_owner, stations_in_use
+from .specs import owner_of, require_enough, run_owner, stations_in_use, stations_to_start
 from .stations import Station
 from .warden.disk import BASELINE
 from .workbench import Workbench, jobs_prefix
@@ -26,15 +26,11 @@ def folders_of(settings: Settings, owner: str) -> list[Path]:
     return list(settings.folder("sandboxes").glob(f"{owner}-*"))
 
 
-def stations_to_start(run: PinnedRun) -> list[Station]:
-    return stations_in_use(run) or list(run.stations.values())[:1]
-
-
 def _network_in_words(station: Station) -> str:
-    allowlists = station.rules([]).allowlists
+    rules = station.rules([])
     if station.team.network_policy == "SetupOnly":
         return "the network for init only"
-    return "no network" if () in allowlists else "a limited network" if allowlists else "the network"
+    return "no network" if rules.is_closed else "a limited network" if rules.allowlists else "the network"
 
 
 def has_sandbox(run: PinnedRun, settings: Settings) -> bool:
@@ -103,16 +99,10 @@ async def run_init_command(services: Services, run: PinnedRun, index: int) -> No
             raise
 
 
-def _owned_by(settings: Settings, run: PinnedRun) -> list[Path]:
-    return folders_of(
-        settings, project_owner(run.project.id) if run.team.persistent_container else run_owner(run.execution)
-    )
-
-
 async def let_sleep(services: Services, run: PinnedRun) -> None:
     """One with published ports stays awake: the question may be about what it serves."""
     if not (run.team.container_ports or run.team.exposed_ports):
-        for folder in _owned_by(services.settings, run):
+        for folder in folders_of(services.settings, owner_of(run)):
             await suspend(folder)
 
 
@@ -127,7 +117,7 @@ async def end_sandboxes(services: Services, run: PinnedRun) -> None:
     (services.settings.folder("runs", run.execution) / "closed").touch()
     if not await services.log.at(run.at("workspace")):  # It never had its turn, so the project's are another run's.
         return
-    for folder in _owned_by(services.settings, run):
+    for folder in folders_of(services.settings, owner_of(run)):
         may_take_time("stop the sandbox")
         forbid_new_jobs(folder / "outputs", jobs_prefix(run))
         await put_away(services, run, folder)

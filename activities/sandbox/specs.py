@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from ...composition.containers import DEFAULT_IMAGE, ResourceLimits, port_number
+from ...composition.containers import DEFAULT_IMAGE, SKILLS, ResourceLimits, port_number
 from ...composition.fields import bytes_in
 from ...ontology import events as ev
 from ...ontology.files import MOUNT
@@ -23,16 +23,25 @@ def project_owner(project_id: int | None) -> str:
     return f"project-{project_id}"
 
 
+def owner_of(run: PinnedRun) -> str:
+    return project_owner(run.project.id) if run.team.persistent_container else run_owner(run.execution)
+
+
 def snapshot_folder(home: Path, snapshot_id: str) -> Path:
     return home / "snapshots" / snapshot_id
 
 
 def stations_in_use(run: PinnedRun) -> list[Station]:
-    """Those that run commands or checks. The first gets the fixed ports."""
+    """Those that run commands or checks."""
     checkers = {node.id for node in run.team.nodes if node.check}
     checkers |= {step.agent_id for step in run.team.plan_steps or () if step.check}
     working = checkers | {name for name, agent in run.agents.items() if agent.may_call("run_command")}
     return [station for station in run.stations.values() if working.intersection(station.agents)]
+
+
+def stations_to_start(run: PinnedRun) -> list[Station]:
+    """The first gets the fixed ports."""
+    return stations_in_use(run) or list(run.stations.values())[:1]
 
 
 def port_labels(station: Station) -> dict[int, str]:
@@ -70,12 +79,12 @@ async def spec_of(
     makeup = (start.backend, station.image, resources.model_dump(), station.own.model_dump(), station.init_commands)
     makeup += (port_labels(station), station.vaults, origin and (origin.id, origin.restored_at.timestamp()))
     seen = [
-        (str(m.source), m.target, m.read_only) for m in (*workspace, *beyond) if not m.target.startswith("/skills/")
+        (str(m.source), m.target, m.read_only) for m in (*workspace, *beyond) if not m.target.startswith(f"{SKILLS}/")
     ]
     name = f"{owner}-{_digest(run.template.id, station.name)}-{_digest(makeup, sorted(seen))}"
     folder = settings.folder("sandboxes") / name
 
-    is_first = station is next(iter(stations_in_use(run) or run.stations.values()))
+    is_first = station is stations_to_start(run)[0]
     taken = {mount.target for mount in beyond}
     if not station.own.share_workspace:
         shared = f"{MOUNT}/{mounts.shared_folder(run.team)}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ...composition.containers import AgentContainerSettings, NetworkConfig, PoolSettings, ResourceLimits
 from ...composition.schema import TeamConfig
 from ...ontology import events as ev
+from ..agents import SUBAGENT
 from ..network.rules import Rules
 
 TEAM, SUBAGENTS = "@team", "@subagent"
@@ -48,7 +49,7 @@ def stations_of(team: TeamConfig, agents: Mapping[str, ev.Agent]) -> dict[str, S
     shared = team.shared_workspace
     readers = set(shared.read_only_agents if shared and shared.enabled else ())
     seats = [(node.id, [node.id], node.container_settings, node.id in readers) for node in team.nodes]
-    if subagents := [name for name in agents if name.startswith(f"{SUBAGENTS}:")]:
+    if subagents := [name for name in agents if name.startswith(SUBAGENT)]:
         spawners = [node for node in team.nodes if "spawn_subagents" in agents[node.id].tools]
         wishes = [owner.container_settings for owner in [*filter(None, [team.subagent_defaults]), *spawners]]
         given = [wish for wish in wishes if wish]

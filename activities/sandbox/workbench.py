@@ -15,7 +15,7 @@ from .backends import open_sandbox
 from .incidents import log_incidents
 from .jobs import Job, Outcome
 from .protocol import Launch, Life, Limit, Sandbox
-from .specs import port_labels, project_owner, run_owner, spec_of
+from .specs import owner_of, port_labels, run_owner, spec_of
 from .stations import Station
 from .warden.orders import Journal, Orders, Status, tell
 from .warden.starting import instruct
@@ -62,7 +62,7 @@ class Workbench:
     ) -> "Workbench":
         """`start` is given only by the activity that is about to log it."""
         if name not in run.workbenches:
-            owner = project_owner(run.project.id) if run.team.persistent_container else run_owner(run.execution)
+            owner = owner_of(run)
             run.workbenches.setdefault(name, await cls.open(services, run, name, owner, jobs_prefix(run), start))
         return run.workbenches[name]
 
@@ -182,8 +182,8 @@ class Workbench:
     async def _run_job(
         self, life: Life, name: str, command: str, seconds: int, remarks: list[str], *, as_root: bool = False
     ) -> Finished:
-        job, began = self.job(name), time.time()
-        began = job.started_at or began
+        job = self.job(name)
+        began = job.started_at or time.time()
         status, placeholders = await self.instruct(life)
         launch = Launch(seconds, status.largest_file, status.relay_pid, as_root, placeholders)
         outcome = await job.run(command, launch, self._services.settings.max_command_output_mb * 2**20)

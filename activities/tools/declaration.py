@@ -33,6 +33,11 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
 
+def identity_of(thread: str, tool_use_id: str) -> str:
+    """The same on every try of a call, and unique within the run."""
+    return f"{thread}-{tool_use_id}"
+
+
 @dataclass(frozen=True)
 class Context:
     services: Services
@@ -45,8 +50,7 @@ class Context:
 
     @property
     def identity(self) -> str:
-        """The same on every try of this call, and unique within the run."""
-        return f"{self.transcript.thread}-{self.tool_use_id}"
+        return identity_of(self.transcript.thread, self.tool_use_id)
 
     @property
     def agent(self) -> Agent:
@@ -122,6 +126,10 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
     return schema
 
 
+def description_of(function: Callable[..., Any]) -> str:
+    return " ".join((inspect.getdoc(function) or "").split())
+
+
 A = TypeVar("A", bound=Arguments)
 
 
@@ -137,7 +145,7 @@ def tool(
     """Declare a tool. The function's name and docstring are what the model sees."""
 
     def declare(handler: Callable[[Context, A], Awaitable[Result]]) -> Tool:
-        description = " ".join((inspect.getdoc(handler) or "").split())
+        description = description_of(handler)
         return Tool(handler.__name__, description, arguments, handler, group, effect, security, quick, ends_thread)
 
     return declare

@@ -25,7 +25,7 @@ from ..services import PinnedRun, Services
 from ..workspace.folder import Refused
 from . import changes
 from .catalog import tools_of
-from .declaration import Context, Effect, Result, Tool, label
+from .declaration import Context, Effect, Result, Tool, identity_of, label
 from .hooked import as_hooks_leave_it, is_hooked, result_is_withheld
 from .permissions import require_permission, security_level
 
@@ -115,7 +115,7 @@ class ToolActivities:
         for call in closed:
             if call.name == "run_command" and await services.log.at(run.at("sandbox")):
                 bench = await Workbench.of(services, run, transcript.agent.sandbox)
-                await bench.job(f"{turn.thread}-{call.tool_use_id}").call_off()
+                await bench.job(identity_of(turn.thread, call.tool_use_id)).call_off()
         for exchange in transcript.exchanges[-1:]:  # No result reaches the model without them.
             for index in range(len(exchange.calls)):
                 await result_is_withheld(services, run, turn.thread, index)

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from ... import toolkit
 from ...ontology.errors import BadInput
-from .declaration import Arguments, Context, Effect, Result, Tool
+from .declaration import Arguments, Context, Effect, Result, Tool, description_of
 from .outside import perform
 
 logger = logging.getLogger(__name__)
@@ -54,10 +54,8 @@ def _as_tool(function: Callable[..., Any]) -> Tool:
         given = dict.fromkeys(parameters, call) | dict(arguments)
         return await perform(context, effect, declared.timeout_seconds, lambda: _call(function, given))
 
-    description = " ".join((inspect.getdoc(function) or "").split())
-    tool = Tool(
-        name, description, create_model(name, __base__=Arguments, **fields), handler, "custom", effect, "Elevated"
-    )
+    model = create_model(name, __base__=Arguments, **fields)
+    tool = Tool(name, description_of(function), model, handler, "custom", effect, "Elevated")
     _ = tool.schema  # A type that has none must fail now, and not in a run.
     return tool
 
