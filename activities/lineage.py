@@ -74,7 +74,7 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
     """Bring the files, the finished threads and the plan over. The fork pays for none of those threads."""
     log, snapshots = services.log, services.snapshots
     cut = await find_cut(services.store, point)
-    if await log.at(run.at("workspace")):
+    if await log.at(run.at("forked")):
         return cut.inheritance
     await log.append(run.at("lineage"), ev.Descended(lineage=cut.lineage))
     async for batch in by_position(log.read(point.run)):
@@ -86,12 +86,13 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
         if wanted and events:
             await log.append(run.at(head.position.removeprefix(f"{head.thread_id}/"), head.thread_id), *events)
     async with snapshots.taken(run.project) as (_, now):
-        if await log.at(run.at("workspace")):  # This try stalled, and the run has since begun on the files.
+        if await log.at(run.at("forked")):  # This try stalled, and the run has since begun on the files.
             return cut.inheritance
-        await snapshots.put_back(run.project, cut.snapshot, now)
+        await snapshots.put_back(run.project, await snapshots.manifest(cut.snapshot), now)
     # What the fork made is counted from where its run began.
     start = only(await log.at(Position(point.run, None, "workspace")), ev.WorkspaceRecorded)
-    await log.append(run.at("workspace"), start)
+    await log.append(run.at("workspace"), ev.WorkspaceRecorded(snapshot=start.snapshot))
+    await log.append(run.at("forked"), ev.WorkspaceRecorded(snapshot=cut.snapshot))
     return cut.inheritance
 
 

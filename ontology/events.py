@@ -360,6 +360,7 @@ class PlanWritten(Frozen):
 class WorkspaceRecorded(Frozen):
     type: Literal["workspace.recorded"] = "workspace.recorded"
     snapshot: str
+    as_of: int | None = None  # The run's last event when recording began. Other threads may have worked since.
 
 
 class WorkspaceRestored(Frozen):

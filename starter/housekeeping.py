@@ -75,7 +75,7 @@ async def restore(store: Store, settings: Settings, run_id: str, *, undo: bool, 
                 after_end=True,
             )
             try:
-                await snapshots.put_back(project, wanted, now)
+                await snapshots.put_back(project, then, now)
             except OSError as error:
                 raise LongshiftError(f"The restore stopped partway: {error}. Fix that and run it again.") from None
     return Restoration(changes=describe_changes(now, then), replaced=replaced)

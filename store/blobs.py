@@ -1,16 +1,30 @@
-"""Content-addressed files on disk: the versions of workspace files, and the manifests that list them."""
+"""Content-addressed files: the versions of workspace files, and the manifests that list them.
 
+They are kept in a folder. With a bucket, that folder is this machine's cache of it.
+"""
+
+import asyncio
 import fcntl
 import hashlib
 import os
 import secrets
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+import tempfile
+import time
+from collections.abc import Collection, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from ..ontology.errors import LongshiftError
+from .bucket import Bucket, several_at_once
+
 _CHUNK = 1 << 20
 _MOST_SYNCED_SINGLY = 200  # Past this, flushing the whole machine once is quicker.
+_LONGEST_DOWNLOAD_SECONDS = 86400
+
+
+class MissingBlob(LongshiftError):
+    """It is neither on this machine nor, intact, in the bucket."""
 
 
 def _make_durable(paths: list[Path]) -> None:
@@ -24,11 +38,30 @@ def _make_durable(paths: list[Path]) -> None:
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, bucket: Bucket | None = None) -> None:
         self.folder = folder
+        self.bucket = bucket
 
     def path(self, digest: str) -> Path:
+        """Where it is, if this machine has it. `fetch` sees to that."""
         return self.folder / digest[:2] / digest[2:]
+
+    async def fetch(self, digest: str) -> Path:
+        """A blob's local path, after downloading it if need be. Raises MissingBlob."""
+        if not (path := self.path(digest)).exists():
+            await self._download(digest)
+        return path
+
+    async def absent(self, digests: Iterable[str]) -> set[str]:
+        return await asyncio.to_thread(lambda: {digest for digest in digests if not self.path(digest).exists()})
+
+    async def fetch_all(self, digests: Iterable[str]) -> None:
+        await several_at_once(self._download, await self.absent(digests))
+
+    async def share(self, digests: Collection[str]) -> None:
+        """Make local blobs durable in the bucket, if there is one. Only then may the log refer to them."""
+        if self.bucket:
+            await self.bucket.store(digests, self.path)
 
     @contextmanager
     def adding(self) -> Iterator["Batch"]:
@@ -63,6 +96,32 @@ class Blobs:
         for file in [*self.folder.glob("??/*"), *self.folder.glob("draft-*")]:
             if file.parent.name + file.name not in keep:
                 file.unlink()
+        for file in self.folder.glob("download-*"):  # Readers do not hold the store.
+            with suppress(FileNotFoundError):
+                if time.time() - file.stat().st_mtime > _LONGEST_DOWNLOAD_SECONDS:
+                    file.unlink()
+
+    async def _download(self, digest: str) -> None:
+        name = f"The recorded file {digest[:12]}"
+        if self.bucket is None:
+            raise MissingBlob(f"{name} is not on this machine. Run this on the project's host, or set blob_url.")
+        hashed = hashlib.sha256()
+        with tempfile.NamedTemporaryFile(dir=self.folder, prefix="download-") as draft:
+            try:
+                async for chunk in self.bucket.read(digest):
+                    hashed.update(chunk)
+                    await asyncio.to_thread(draft.write, chunk)
+            except FileNotFoundError:
+                await self.bucket.forget(digest)
+                raise MissingBlob(f"{name} is neither on this machine nor in the bucket.") from None
+            if hashed.hexdigest() != digest:
+                await self.bucket.forget(digest)
+                raise MissingBlob(f"{name} is damaged in the bucket: its content does not match its digest.")
+            draft.flush()
+            await asyncio.to_thread(os.fsync, draft.fileno())
+            self.path(digest).parent.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                os.link(draft.name, self.path(digest))
 
 
 class Batch:

@@ -66,6 +66,6 @@ async def _not_there_at_the_end(
         started = only(await services.log.at(run.at("begin", step.thread_id)), ev.ThreadStarted)
         debts.append((step.agent_id, parse_all(started.owed)))
     for name, owed in debts:
-        unmet = await asyncio.to_thread(shortfalls, owed, now, services.snapshots.reader(now)) if owed else {}
+        unmet = await asyncio.to_thread(shortfalls, owed, now, await services.snapshots.reader(now)) if owed else {}
         notes += [f"At the end of the run, what {name} owes is not all there: {gap}." for gap in unmet.values()]
     return notes

@@ -159,7 +159,7 @@ class GateActivities:
         trouble, out_of_time = _why_it_stopped(facts.gate, transcript), facts.gate.end.stop == Stop.OUT_OF_TIME
 
         owed = parse_all(transcript.start.owed)
-        unmet = await asyncio.to_thread(shortfalls, owed, facts.now, self._services.snapshots.reader(facts.now))
+        unmet = await asyncio.to_thread(shortfalls, owed, facts.now, await self._services.snapshots.reader(facts.now))
         if facts.run.team.finishing_phase:  # There, what the build left does not count.
             stale = [obligation for obligation in owed if not any(map(obligation.covers, facts.files))]
             unmet = {obligation: f"{obligation.in_words()} must be written in this run" for obligation in stale} | unmet
@@ -188,7 +188,7 @@ class GateActivities:
         notes = [f"{trouble} Its files are there, but may be unfinished."] if trouble else []
         if owed and not delivered:
             notes.append(untouched(name, owed))
-        return ev.GatesChecked(status=StepStatus.COMPLETED, review_notes=notes + self._unparsable(facts), **said)
+        return ev.GatesChecked(status=StepStatus.COMPLETED, review_notes=notes + await self._unparsable(facts), **said)
 
     async def _evidence_gap(self, facts: _Facts) -> str | None:
         step = facts.gate.attempt.step
@@ -200,7 +200,7 @@ class GateActivities:
             for item in await self._services.log.about(facts.run.id, "sources")
             if not node.requires_evidence or item.step_key == step.key
         ]
-        read, read_old = (self._services.snapshots.reader(files) for files in (facts.now, facts.step_start))
+        read, read_old = [await self._services.snapshots.reader(files) for files in (facts.now, facts.step_start)]
         cited = [
             address
             for path in facts.files
@@ -213,8 +213,8 @@ class GateActivities:
         gap = evidence_gap(cited if facts.files else spoken, found, looked=bool(results))
         return gap or evidence_gap([*cited, *spoken], found, looked=True)
 
-    def _unparsable(self, facts: _Facts) -> list[str]:
-        node, read = facts.run.node(facts.gate.attempt.step.agent), self._services.snapshots.reader(facts.now)
+    async def _unparsable(self, facts: _Facts) -> list[str]:
+        node, read = facts.run.node(facts.gate.attempt.step.agent), await self._services.snapshots.reader(facts.now)
         owed = parse_all(facts.transcript.start.owed) if node and node.owes_requested_files else []
         paths = [o.path for o in owed if not o.is_directory and facts.now[o.path].size <= LARGEST_PARSED]
         return [f"{path} is not valid: {error}." for path in paths if (error := syntax_error(path, read(path)))]

@@ -142,6 +142,7 @@ class ToolActivities:
                         context.transcript.agent.id,
                     )
                     artifact = await asyncio.to_thread(changes.stage, *staging)
+                    await _share(context, artifact)
             except Unanswered as waiting:
                 return CallResult(question=waiting.question)
             except Refused as refusal:
@@ -171,6 +172,14 @@ class ToolActivities:
         if artifact := first(recorded, ev.ArtifactWritten):
             await asyncio.to_thread(changes.settle, context.view.holding(artifact.path), artifact)
         return recorded
+
+
+async def _share(context: Context, artifact: ev.ArtifactWritten) -> None:
+    try:
+        await context.services.snapshots.share(list(filter(None, [artifact.digest, artifact.previous_digest])))
+    except BaseException:
+        changes.discard(context.view.holding(artifact.path), artifact)  # Each try would leave a draft.
+        raise
 
 
 async def _invoke(context: Context, call: ev.ToolUse, tool: Tool | None) -> Result:

@@ -7,7 +7,7 @@ import os
 import stat
 import time
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from pathlib import Path
 from ...ontology.errors import LongshiftError
 from ...ontology.files import MOUNT, Entry, Manifest, essence_of
 from ...settings import Settings
-from ...store.blobs import Batch, Blobs
+from ...store.blobs import Batch, Blobs, MissingBlob
 from ...store.database import Store
 from ...store.tables import Project
 from ..brevity import may_take_time
@@ -47,14 +47,28 @@ class Snapshots:
         With `tidy`, drafts that a dead worker left behind are removed.
         """
         async with self.holding(exclusive=False):
-            latest = await self._store.runs.latest_snapshot(project)
-            yield await asyncio.to_thread(self._record, folder_of(project), latest, tidy)
+            latest = await self._to_build_on(project)
+            snapshot, files = await asyncio.to_thread(self._record, folder_of(project), latest, tidy)
+            await self._share_snapshot(snapshot, files, latest)
+            yield snapshot, files
 
     async def manifest(self, snapshot: str) -> Manifest:
+        """Raises MissingBlob."""
+        await self._parts_of(snapshot)
         return await asyncio.to_thread(_manifest, self._blobs, snapshot)
 
-    def reader(self, files: Manifest) -> Callable[[str], str]:
+    async def share(self, digests: Collection[str]) -> None:
+        try:
+            await self._blobs.share(digests)
+        except ConnectionError:
+            may_take_time("wait for the bucket")
+            raise
+
+    async def reader(self, files: Manifest) -> Callable[[str], str]:
         """Reads recorded files as text, so that a gate sees the same moment throughout and can follow no link."""
+        if self._blobs.bucket and (absent := await self._blobs.absent(contents_of(files.values()))):
+            may_take_time("download recorded files")
+            await self._blobs.fetch_all(absent)
 
         def read(path: str) -> str:
             if path not in files or files[path].kind != "file":
@@ -64,20 +78,31 @@ class Snapshots:
 
         return read
 
-    async def put_back(self, project: Project, snapshot: str, now: Manifest) -> None:
-        await asyncio.to_thread(self._restore, folder_of(project), await self.manifest(snapshot), now)
+    async def put_back(self, project: Project, wanted: Manifest, now: Manifest) -> None:
+        """No file is touched until all that is needed is at hand."""
+        differing = await asyncio.to_thread(differing_paths, wanted, now)
+        await self._blobs.fetch_all(contents_of(map(wanted.get, differing)))
+        await asyncio.to_thread(self._restore, folder_of(project), wanted, now, differing)
 
     async def sweep(self) -> None:
         """Delete the blobs that no run refers to."""
+        if self._blobs.bucket:  # First, since it downloads listings, and writers wait while the folder is held.
+            await self._blobs.bucket.sweep(await self._in_use())
         async with self.holding(exclusive=True):
-            snapshots, keep = await self._store.log.blobs_in_use()
-            for snapshot in snapshots:
-                if self._blobs.path(snapshot).exists():  # Otherwise it is another host's.
-                    base, listed = await asyncio.to_thread(_stored, self._blobs, snapshot)
-                    keep |= {snapshot, base or snapshot, *(entry.content for entry in listed.values() if entry)}
-                    if base and base not in snapshots:
-                        keep.update(entry.content for entry in (await self.manifest(base)).values())
-            await asyncio.to_thread(self._blobs.sweep, keep)
+            await asyncio.to_thread(self._blobs.sweep, await self._in_use())
+
+    async def _in_use(self) -> set[str]:
+        snapshots, keep = await self._store.log.blobs_in_use()
+        keep, listed = keep - {None} | snapshots, set[str]()
+        for snapshot in snapshots:
+            try:
+                parts = await self._parts_of(snapshot)
+            except MissingBlob:  # It is another host's.
+                continue
+            for part in parts - listed:
+                keep |= {part, *contents_of((await asyncio.to_thread(_stored, self._blobs, part))[1].values())}
+            listed |= parts
+        return keep
 
     @asynccontextmanager
     async def holding(self, *, exclusive: bool) -> AsyncIterator[None]:
@@ -91,12 +116,35 @@ class Snapshots:
                 await asyncio.sleep(0.05)
             yield
 
+    async def _to_build_on(self, project: Project) -> str | None:
+        with suppress(MissingBlob):
+            if latest := await self._store.runs.latest_snapshot(project):
+                await self._parts_of(latest)
+                return latest
+        return None
+
+    async def _parts_of(self, snapshot: str) -> set[str]:
+        """The blobs that a snapshot's listing is stored in, fetched."""
+        await self._blobs.fetch(snapshot)
+        if base := (await asyncio.to_thread(_stored, self._blobs, snapshot))[0]:
+            await self._blobs.fetch(base)
+        return {snapshot, base or snapshot}
+
+    async def _share_snapshot(self, snapshot: str, files: Manifest, latest: str | None) -> None:
+        """The listing goes last, so that a snapshot which the bucket has is whole there."""
+        if bucket := self._blobs.bucket:
+            contents = contents_of(files.values())
+            if latest and not await bucket.lacks([latest]):
+                contents -= contents_of((await self.manifest(latest)).values())
+            await self.share(contents | (await self._parts_of(snapshot) - {snapshot}))
+            await self.share([snapshot])
+
     def _record(self, folder: Folder, latest: str | None, tidy: bool) -> tuple[str, Manifest]:
-        known = _manifest(self._blobs, latest) if latest and self._blobs.path(latest).exists() else {}
+        known = _manifest(self._blobs, latest) if latest else {}
         entries, to_read = self._scan(folder, known, tidy)
         with self._blobs.adding() as batch:
             entries |= {path: entry for path in to_read if (entry := self._store_file(folder, path, batch))}
-        if latest and entries == known and self._blobs.path(latest).exists():
+        if latest and entries == known:
             return latest, known
         # Only what differs from the last whole listing is stored, until that is no longer a saving.
         base = (_stored(self._blobs, latest)[0] or latest) if latest and known else None
@@ -162,8 +210,7 @@ class Snapshots:
             _stamp(status) * settled,
         )
 
-    def _restore(self, folder: Folder, wanted: Manifest, now: Manifest) -> None:
-        differing = differing_paths(wanted, now)
+    def _restore(self, folder: Folder, wanted: Manifest, now: Manifest, differing: list[str]) -> None:
         for path in reversed(differing):
             if path in now and (path not in wanted or wanted[path].kind != now[path].kind or now[path].kind == "link"):
                 with folder.beside(path) as (directory, name):
@@ -191,6 +238,10 @@ class Snapshots:
         else:
             with folder.directory(path, create=True):
                 pass
+
+
+def contents_of(entries: Iterable[Entry | None]) -> set[str]:
+    return {entry.content for entry in entries if entry and entry.kind == "file"}
 
 
 def differing_paths(wanted: Manifest, now: Manifest) -> list[str]:
