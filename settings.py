@@ -81,6 +81,9 @@ class Settings(BaseSettings):
     secret_key: str | None = Field(default=None, repr=False)
     local_worker: bool = True
 
+    api_token: Annotated[ApiKey, Field(min_length=16)] | None = Field(default=None, repr=False)
+    public_url: WebAddress | None = None
+
     sandbox: Backend | None = None
     allowed_roots: list[Folder] = Field(default_factory=list)
 

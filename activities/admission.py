@@ -10,7 +10,7 @@ from sqlmodel import col, func, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 from temporalio import activity
 
-from ..composition.loading import load, read_shipped
+from ..composition.loading import load
 from ..ontology import events as ev
 from ..ontology.access import Binding
 from ..ontology.content import as_blocks, text_of, title_of
@@ -24,6 +24,7 @@ from .bindings import bound, with_versions
 from .lineage import find_cut
 from .models.slots import NoSlots, Slots
 from .sandbox.mounts import require_allowed
+from .saved import template_of
 from .services import Services
 from .teams import team_of, total_steps
 from .workspace.access import permitted
@@ -71,10 +72,8 @@ class AdmissionActivities:
     async def _completed(self, row: BuildRun, request: RunRequest) -> RunRequest:
         """The request with what a fork or a follow-up takes from its earlier run filled in."""
         store = self._services.store
-        if source_id := request.fork.run if request.fork else request.follow_up:
-            source, project = await store.runs.row(await store.runs.full_id(source_id)) or (None, None)
-            if not (source and source.template and project):
-                raise BadInput(f"Run {source_id} never started, so nothing can go on from it.")
+        if request.goes_on_from:
+            source, project = await store.runs.started(request.goes_on_from)
             taken: dict[str, object] = {"template": request.template or source.template}
             if request.fork:
                 await find_cut(store, point := request.fork.model_copy(update={"run": source.id}))
@@ -95,8 +94,10 @@ class AdmissionActivities:
     async def _admit(self, row: BuildRun, request: RunRequest) -> None:
         services, settings, message = self._services, self._services.settings, request.message or ""
         await services.log.append(Position(row.id, None, "request"), ev.UserMessage(content=as_blocks(message)))
-        written = read_shipped(request.template) if isinstance(request.template, str) else request.template
-        loaded = load(written, services.library, request.overrides)
+        saved = await services.store.library.read()
+        library, settings = services.library.with_roles(saved.roles), saved.defaults.over(settings)
+        loaded = load(await template_of(services.store, request), library, request.overrides)
+        saved.defaults.fill(loaded.template.team)
         loaded.template.team.finishing_phase = row.finishing_phase
         require_allowed(loaded.template.team, settings)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
@@ -105,7 +106,7 @@ class AdmissionActivities:
             loaded.warnings.append("The team's decisions are not asked, because the setting decision_mode is off.")
         if row.recording:
             loaded.warnings.append(f"This is a recording of {', '.join(row.recording['models'])}. No model is called.")
-        agents = settle_agents(loaded.template.team, services.library, slots, settings)
+        agents = settle_agents(loaded.template.team, library, slots, settings)
         for agent in agents.values():
             slots.get(agent.slot)
         agents = await with_versions(services.store.access, loaded.template, agents)
@@ -153,7 +154,7 @@ class AdmissionActivities:
             project = await find(Project.name == request.project)
         else:
             project = folder and await find(Project.host == settings.host_id, Project.local_path == str(folder))
-        if project:
+        if project and project.host:
             project.refuse_other_folder(folder and str(folder))
             return project
 
@@ -161,7 +162,8 @@ class AdmissionActivities:
         name = request.project or title_of(folder.name if folder else run_id)[:90]
         if not request.project and (folder or not name or await find(Project.name == name)):
             name = f"{name}-{secrets.token_hex(3)}"
-        project = Project(name=name, host=settings.host_id, local_path=str(folder or ""), managed=folder is None)
+        project = project or Project.unplaced(name)
+        project.host, project.local_path, project.managed = settings.host_id, str(folder or ""), folder is None
         session.add(project)
         await session.flush()
         if folder is None:

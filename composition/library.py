@@ -1,7 +1,7 @@
 """The library that templates draw on: roles, recipes, the model policy and tool profiles."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -15,6 +15,7 @@ from .schema import CircuitBreakerConfig, Topology
 
 SHIPPED = Path(__file__).with_name("library")
 
+RoleKind = Literal["content", "code", "test", "review", "research", "lead"]
 ToolGroups = Mapping[str, str | None]  # Each tool that can be routed, with its server group if it has one.
 
 
@@ -25,7 +26,7 @@ class _Entry(Frozen):
 class Role(_Entry):
     name: str
     role: str
-    kind: Literal["content", "code", "test", "review", "research", "lead"]
+    kind: RoleKind
     description: str
     system_prompt: str
     tools: list[str]
@@ -69,6 +70,12 @@ class Library:
 
     def group_of(self, tool: str) -> str | None:
         return self.tool_groups.get(tool, server_of(tool))
+
+    def groups_of(self, tools: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.group_of, tools))))
+
+    def with_roles(self, roles: Mapping[str, Role]) -> "Library":
+        return replace(self, roles={**roles, **self.roles}) if roles else self
 
     def no_tool(self, name: str) -> str:
         if server := server_of(name):

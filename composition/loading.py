@@ -1,6 +1,6 @@
 """From a shipped id, a file or a JSON value to a template that is ready to run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,12 +15,16 @@ from . import jsonc
 from .checks import broken_references, doubts, reasons_not_to_run
 from .library import Library
 from .overrides import apply_overrides
-from .resolver import Grant, resolve
-from .schema import ProjectTemplate
+from .resolver import Grant, Resolution, resolve
+from .schema import ProjectTemplate, TeamConfig
 from .spelling import MAX_DEPTH, Findings, is_too_deep, respell
 
 SHIPPED = Path(__file__).with_name("templates")
 _MOST_PROBLEMS_SHOWN = 20
+
+
+class UnknownName(BadInput):
+    """A template, or something in one, was not found. It may be among what operators have saved."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,9 @@ def shipped_ids() -> list[str]:
     return sorted(file.stem for file in SHIPPED.glob("*.json"))
 
 
-def read_shipped(template_id: str) -> Any:
+def read_shipped(template_id: str, others: Iterable[str] = ()) -> Any:
     if template_id.lower() not in shipped_ids():
-        raise BadInput(f"No template {template_id!r}. {choices(template_id, shipped_ids())}")
+        raise UnknownName(f"No template {template_id!r}. {choices(template_id, [*shipped_ids(), *others])}")
     return jsonc.read(SHIPPED / f"{template_id.lower()}.json")
 
 
@@ -62,20 +66,26 @@ def parse(written: Any, source: str = "template") -> tuple[ProjectTemplate, list
         raise BadInput(_report(source, problems_in(error))) from None
 
 
-def load(written: Any, library: Library, overrides: Overrides | None = None, source: str = "template") -> Loaded:
+def load(
+    written: Any,
+    library: Library,
+    overrides: Overrides | None = None,
+    source: str = "template",
+    resolver: Callable[[TeamConfig, Library], Resolution] = resolve,
+) -> Loaded:
     """Parse and resolve a template, and refuse it unless the engine can do all that it asks."""
     template, warnings = parse(written, source)
-    _refuse(source, broken_references(template.team, library))
-    resolution = resolve(template.team, library)
+    _refuse(source, broken_references(template.team, library), UnknownName)
+    resolution = resolver(template.team, library)
     template.team = apply_overrides(resolution.team, overrides) if overrides else resolution.team
     _refuse(source, reasons_not_to_run(template, library))
     warnings.extend(doubts(template.team, library))
     return Loaded(template, resolution.grants, [f"{source}: {warning}" for warning in warnings])
 
 
-def _refuse(source: str, problems: Iterable[str]) -> None:
+def _refuse(source: str, problems: Iterable[str], kind: type[BadInput] = BadInput) -> None:
     if found := list(islice(problems, _MOST_PROBLEMS_SHOWN)):
-        raise BadInput(_report(source, found))
+        raise kind(_report(source, found))
 
 
 def _report(source: str, problems: list[str]) -> str:

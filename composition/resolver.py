@@ -130,7 +130,7 @@ class _Agent:
 
         choice = self.library.model_policy[role.model_slot]
         pinned_elsewhere = node.preferred_instance not in (None, choice.instance)
-        if not node.model_id and not pinned_elsewhere:
+        if not (node.model_id or node.use_team_model or pinned_elsewhere):
             node.model_id = choice.model_id
             node.preferred_instance = choice.instance
             node.max_tokens = node.max_tokens or choice.max_tokens
@@ -157,8 +157,7 @@ class _Agent:
 
     def derive_servers(self) -> None:
         if self.node.mcp_servers is None:
-            groups = (self.library.group_of(tool) for tool in self.node.tools)
-            self.node.mcp_servers = list(dict.fromkeys(group for group in groups if group))
+            self.node.mcp_servers = self.library.groups_of(self.node.tools)
 
 
 def usable_tools(node: TeamNode | SubagentDefaults, library: Library) -> list[str]:

@@ -79,6 +79,8 @@ class TeamNode(Block):
     description: str = ""
     is_supervisor: bool = False
     model_id: str | None = None
+    use_team_model: bool = omitted_when(False)
+    """Take no model or slot from the role."""
     preferred_instance: str | None = None
     """The slot that serves this agent."""
     temperature: Temperature | None = None

@@ -1,8 +1,8 @@
 """Errors whose message is written for the person who will read it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # A sandbox's warden imports this, and starts faster without pydantic.
     from pydantic import ValidationError
@@ -14,6 +14,14 @@ class LongshiftError(Exception):
 
 class BadInput(LongshiftError):
     """The caller asked for something invalid, and nothing was changed."""
+
+
+class NotFound(BadInput):
+    """What the caller asked about is not there, or is not theirs to see."""
+
+
+class Conflict(BadInput):
+    """The request is well formed, but does not fit how things stand now."""
 
 
 def choices(word: str, known: Iterable[str]) -> str:
@@ -29,9 +37,13 @@ def json_path(location: Iterable[str | int]) -> str:
 
 
 def problems_in(error: "ValidationError") -> list[str]:
+    return problem_lines(error.errors(include_url=False))
+
+
+def problem_lines(found: Iterable[Mapping[str, Any]]) -> list[str]:
     """One line per invalid value, each starting with its path."""
     lines = []
-    for item in error.errors(include_url=False):
+    for item in found:
         message = item["msg"].removeprefix("Value error, ")
         if item["type"] == "extra_forbidden":
             message = "unknown key"

@@ -12,6 +12,15 @@ from .base import Frozen, Public
 MAX_MESSAGE_BYTES = 1_000_000
 
 
+SourceAgent = Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")]
+
+
+def usable_project_name(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= 100):
+        raise ValueError("must be 1 to 100 printable characters.")
+    return name
+
+
 class RunStatus(StrEnum):
     PENDING = "Pending"
     RUNNING = "Running"
@@ -136,6 +145,10 @@ class RunOptions(Public):
     follow_up: str | None = None  # The run whose project and team this one goes on with.
     finish: bool = False
 
+    @property
+    def goes_on_from(self) -> str | None:
+        return self.fork.run if self.fork else self.follow_up
+
 
 class RunRequest(RunOptions):
     """The input of the BuildRun workflow."""
@@ -144,12 +157,12 @@ class RunRequest(RunOptions):
     message: str | None = None
     workspace: str | None = None
     overrides: Overrides = Field(default_factory=Overrides)
-    source_agent: Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")] = "temporal"
+    source_agent: SourceAgent = "temporal"
     host: str | None = None  # The machine that has `workspace`, where there are several.
 
     @model_validator(mode="after")
     def _says_what_to_do(self) -> Self:
-        if self.template is None and not (self.fork or self.follow_up):
+        if self.template is None and not (self.fork or self.follow_up or self.project):
             raise ValueError("template: Field required")
         if self.message is None and not self.fork:
             raise ValueError("message: Field required")
@@ -171,9 +184,7 @@ class RunRequest(RunOptions):
     @field_validator("project")
     @classmethod
     def _usable_project(cls, name: str | None) -> str | None:
-        if name is not None and not (name.strip() and name.isprintable() and len(name) <= 100):
-            raise ValueError("must be 1 to 100 printable characters.")
-        return name
+        return None if name is None else usable_project_name(name)
 
 
 class RunResult(Public):

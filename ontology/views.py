@@ -57,6 +57,7 @@ class Run(RunResult):
     lineage: Lineage | None
     outcome_score: float | None
     files: list[FileChange]
+    last_seq: int
     created_at: datetime
     finished_at: datetime | None
 

@@ -1,24 +1,26 @@
 """The Python client. The command line is built on it."""
 
 import asyncio
+import copy
 import getpass
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ..activities.models.slots import own_slot
 from ..ontology.content import title_of
-from ..ontology.errors import BadInput, LongshiftError
+from ..ontology.errors import BadInput, Conflict, LongshiftError, NotFound
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
 from ..ontology.operators import YES_OR_NO, Finishing, Question, finishing_workflow_id, meaning
 from ..ontology.recordings import Recording
-from ..ontology.runs import Outcome, Overrides
+from ..ontology.runs import Outcome, Overrides, RunRequest
 from ..ontology.views import Run
-from ..settings import Settings
+from ..settings import Settings, Slot
 from ..store.database import Store, open_store
-from ..store.tables import BuildRun
+from ..store.tables import BuildRun, Project
 from .handle import ACKNOWLEDGE_SECONDS, RunHandle, polled
 from .stack.programs import Report
 from .stack.stack import Stack
@@ -39,6 +41,7 @@ class Longshift:
         self.settings = settings
         self.stack = Stack(settings, report)
         self._source_agent = source_agent
+        self._guest: str | None = None
         self._resources = resources
         self._connecting = asyncio.Lock()
         self._store: Store | None = None
@@ -51,6 +54,22 @@ class Longshift:
     ) -> AsyncIterator["Longshift"]:
         async with AsyncExitStack() as resources:
             yield cls(settings or Settings.load(), report, source_agent, resources)
+
+    def for_guest(self, name: str, source_agent: str) -> "Longshift":
+        """The same connections, acting for a caller of the API. Its runs use the worker's model and sandbox."""
+        assert self._store and self._temporal, "Connect first, or each copy would."
+        client = copy.copy(self)
+        client._guest, client._source_agent = name, source_agent
+        return client
+
+    async def ping(self, patience: timedelta) -> None:
+        """Raises unless both servers answer. Starts neither."""
+        assert self._store and self._temporal, "Connect first."
+        await self._store.runs.newest(0)
+        await self._temporal.service_client.check_health(timeout=patience)
+
+    def own_slot(self) -> Slot | None:
+        return None if self._guest else own_slot(self.settings)
 
     async def store(self) -> Store:
         async with self._connecting:
@@ -93,45 +112,49 @@ class Longshift:
             "outcome": outcome,
             "finish": finish,
         }
-        return await self._launch(plan_launch(self.settings, template, fields, workspace, recording))
+        return await self.launch(await plan_launch(self, template, fields, workspace, recording))
 
-    async def descend(self, run_id: str, **fields: Any) -> RunHandle:
+    async def descend(self, **fields: Any) -> RunHandle:
         """Start a fork or a follow-up of a run. `RunHandle` has a method for each."""
-        from .launch import plan_descendant
+        from .launch import plan_request, request_of
 
-        row, project = await (await self.store()).runs.row(run_id) or (None, None)
-        if not (row and row.template and project):
-            raise BadInput(f"Run {run_id} never started, so nothing can go on from it.")
-        return await self._launch(plan_descendant(self.settings, row.template, fields | {"host": project.host}))
+        return await self.launch(await plan_request(self, request_of(fields)))
 
-    async def _launch(self, launch: "Launch") -> RunHandle:
+    async def launch(self, launch: "Launch") -> RunHandle:
+        """Launching the same again, even at the same moment, starts no second run."""
+        from temporalio.common import WorkflowIDReusePolicy
+        from temporalio.exceptions import WorkflowAlreadyStartedError
+
         request, title = launch.request, title_of(launch.request.message or "")
+        for repo in (repo for repo in launch.local_models if self._guest and not self.stack.ollama.has(repo)):
+            raise BadInput(f"The model {repo} is not here yet. Fetch it with `longshift up --model local:{repo}`.")
+        slot = None if launch.recording else self.own_slot()
         await self.stack.up(local_models=launch.local_models)
         store, temporal = await asyncio.gather(self.store(), self.temporal())
-        if request.project and (known := await store.runs.project_named(request.project)):
-            known.refuse_other_folder(request.workspace)
-            if request.fork:
-                raise BadInput(f"A fork needs a new project, and {known.name!r} exists.")
-            if request.finish and (had := await store.finishing.get(known.name)) and had.status != "Failed":
-                raise BadInput(f"Project {known.name!r} has had its one finishing pass, which is {had.status}.")
+        known = request.project and await store.runs.project_named(request.project)
+        if known and not await store.runs.row(launch.id):
+            await _refuse_misfit(store, request, known)
         await store.runs.add(
             BuildRun(
                 id=launch.id,
                 title=title,
                 source_agent=self._source_agent,
-                sealed_slot=launch.slot and store.sealer.seal(launch.slot),
-                sandbox_choice=self.settings.sandbox,
+                sealed_slot=slot and store.sealer.seal(slot),
+                sandbox_choice=None if self._guest else self.settings.sandbox,
                 recording=launch.recording and launch.recording.model_dump(mode="json"),
+                options={"project": request.project},
             )
         )
-        await temporal.start_workflow(
-            "BuildRun",
-            request.model_dump(mode="json", exclude_defaults=True) | {"sourceAgent": self._source_agent},
-            id=launch.id,
-            task_queue=TASK_QUEUE,
-            task_timeout=WORKFLOW_TASK_TIMEOUT,
-            static_summary=title[:60] or None,
-        )
+        with suppress(WorkflowAlreadyStartedError):
+            await temporal.start_workflow(
+                "BuildRun",
+                request.model_dump(mode="json", exclude_defaults=True) | {"sourceAgent": self._source_agent},
+                id=launch.id,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                task_queue=TASK_QUEUE,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
+                static_summary=title[:60] or None,
+            )
         return RunHandle(self, launch.id)
 
     async def run(self, run_id: str) -> RunHandle:
@@ -149,7 +172,7 @@ class Longshift:
         """Giving the same answer again changes nothing, and a different one raises BadInput."""
         runs = (await self.store()).runs
         if not (question := await runs.question(question_id)):
-            raise BadInput(f"No question {question_id!r}. `longshift questions` lists them.")
+            raise NotFound(f"No question {question_id!r}. `longshift questions` lists them.")
         if not (meant := meaning(question.kind, text)) or len(text) > _LONGEST_ANSWER:
             takes = "approve or deny" if question.kind in YES_OR_NO else f"1 to {_LONGEST_ANSWER:,} characters"
             raise BadInput(f"Question {question_id} takes {takes}.")
@@ -158,19 +181,19 @@ class Longshift:
             return found if (found := await runs.question(question_id)) and found.closed_at else None
 
         if not question.closed_at:
-            payload = {"id": question_id, "text": text, "by": getpass.getuser()}
+            payload = {"id": question_id, "text": text, "by": self._guest or getpass.getuser()}
             await self.tell(question.workflow_id, lambda workflow: workflow.signal("answer", payload))
             question = await polled(closed, ACKNOWLEDGE_SECONDS) or question
         if question.closed_at and question.answer != meant:
             was = f"was already answered: {question.answer[:200]}" if question.answer else "ended with its run."
-            raise BadInput(f"Question {question_id} {was}")
+            raise Conflict(f"Question {question_id} {was}")
         return question
 
     async def finish(self, project: str, *, again: bool = False) -> Finishing:
         """Open a project's finishing pass, unless it has one, and say how that stands. `again` reopens a failed one."""
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
-        store, slot = await self.store(), own_slot(self.settings)
+        store, slot = await self.store(), self.own_slot()
         if (gate := await store.finishing.get(project)) and not again:
             return gate
         temporal = await self.temporal()
@@ -188,7 +211,7 @@ class Longshift:
     async def finishing(self, project: str) -> Finishing:
         if gate := await (await self.store()).finishing.get(project):
             return gate
-        raise BadInput(f"Project {project!r} has no finishing pass.")
+        raise NotFound(f"Project {project!r} has no finishing pass.")
 
     async def sandboxes(self) -> "Sandboxes":
         from .sandboxes import Sandboxes
@@ -198,7 +221,8 @@ class Longshift:
     async def delete_project(self, name: str) -> None:
         from .housekeeping import delete_project
 
-        await delete_project(await self.store(), await self.temporal(worker=False), self.settings, name)
+        if not await (await self.store()).projects.remove_if_never_run(name):
+            await delete_project(await self.store(), await self.temporal(worker=False), self.settings, name)
 
     async def tell(self, workflow_id: str, send: Callable[["WorkflowHandle[Any, Any]"], Awaitable[None]]) -> None:
         from temporalio.service import RPCError, RPCStatusCode
@@ -207,5 +231,13 @@ class Longshift:
             await send((await self.temporal()).get_workflow_handle(workflow_id))
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
-                raise BadInput(f"{workflow_id} has already finished.") from None
+                raise Conflict(f"{workflow_id} has already finished.") from None
             raise LongshiftError(f"Temporal did not take that: {error.message}") from None
+
+
+async def _refuse_misfit(store: Store, request: RunRequest, project: Project) -> None:
+    project.refuse_other_folder(request.workspace)
+    if request.fork:
+        raise Conflict(f"A fork needs a new project, and {project.name!r} exists.")
+    if request.finish and (had := await store.finishing.get(project.name)) and had.status != "Failed":
+        raise Conflict(f"Project {project.name!r} has had its one finishing pass, which is {had.status}.")

@@ -11,9 +11,8 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from ..activities.models.slots import own_slot
 from ..ontology import events as ev
-from ..ontology.errors import BadInput, problems_in
+from ..ontology.errors import BadInput, Conflict, problems_in
 from ..ontology.operators import Interrupt, Steer
 from ..ontology.recordings import Recording
 from ..ontology.runs import Overrides, Restoration, RunStatus
@@ -114,7 +113,7 @@ class RunHandle:
 
     async def resume(self, *, move_endpoint: bool = False) -> Run:
         """Go on. This process's API key replaces the run's if it is for the same endpoint, or if told to move."""
-        store, mine = await self._client.store(), own_slot(self._client.settings)
+        store, mine = await self._client.store(), self._client.own_slot()
         sealed = (await store.runs.pulse(self.id)).sealed_slot
         same_endpoint = mine and mine.api_key and sealed and store.sealer.unseal(sealed).base_url == mine.base_url
         if move_endpoint and not (mine and self._client.settings.default_slot):
@@ -133,7 +132,7 @@ class RunHandle:
 
     async def follow_up(self, message: str, *, overrides: Overrides | dict[str, Any] | None = None) -> RunHandle:
         """A new run of the same team in the same project, told what the earlier ones were asked and did."""
-        return await self._client.descend(self.id, message=message, followUp=self.id, overrides=overrides or {})
+        return await self._client.descend(message=message, followUp=self.id, overrides=overrides or {})
 
     async def fork(
         self,
@@ -149,9 +148,7 @@ class RunHandle:
 
         point = ForkPoint.model_construct(run=self.id, after_step=after_step)
         await find_cut(await self._client.store(), point)
-        return await self._client.descend(
-            self.id, message=message, fork=point, project=project, overrides=overrides or {}
-        )
+        return await self._client.descend(message=message, fork=point, project=project, overrides=overrides or {})
 
     async def diff(self, step: int | None = None) -> str:
         """What the run, or one of its steps, changed, as a unified diff."""
@@ -199,7 +196,7 @@ class RunHandle:
 
     async def _require_open(self) -> None:
         if (status := await self._status()).is_final:
-            raise BadInput(f"Run {self.id} has already finished as {status}. `longshift follow-up` goes on from it.")
+            raise Conflict(f"Run {self.id} has already finished as {status}. `longshift follow-up` goes on from it.")
 
     async def _signal(self, name: str, payload: Any = None) -> None:
         await self._require_open()

@@ -4,75 +4,108 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from ..activities.agents import settle_agents
-from ..activities.models.slots import Slots, own_slot
+from ..activities.models.slots import Slots
 from ..activities.sandbox.mounts import require_allowed
+from ..activities.saved import read_template, template_of
 from ..activities.tools.catalog import load_library
-from ..activities.workspace.access import register
-from ..composition.loading import load, read_named
+from ..activities.workspace.access import permitted, register
+from ..composition.library import Library
+from ..composition.loading import Loaded, UnknownName, load, read_named
 from ..ontology.errors import BadInput, problems_in
 from ..ontology.recordings import Recording
-from ..ontology.runs import RunRequest
-from ..settings import LOCAL_SLOT, Settings, Slot
+from ..ontology.runs import Overrides, RunRequest
+from ..settings import LOCAL_SLOT, Settings
+
+if TYPE_CHECKING:
+    from .client import Longshift
 
 Template = str | Path | dict[str, Any]
 
 _LARGEST_INPUT = 1_900_000  # Temporal refuses a payload over 2 MiB.
 
 
+def _new_run_id() -> str:
+    return f"run-{datetime.now(UTC):%y%m%d}-{secrets.token_hex(4)}"
+
+
 @dataclass(frozen=True)
 class Launch:
     request: RunRequest
-    slot: Slot | None
     local_models: list[str]
     recording: Recording | None = None
-    id: str = field(default_factory=lambda: f"run-{datetime.now(UTC):%y%m%d}-{secrets.token_hex(4)}")
+    id: str = field(default_factory=_new_run_id)
+
+    def __post_init__(self) -> None:
+        if len(self.request.model_dump_json().encode()) > _LARGEST_INPUT:
+            raise BadInput(f"The template and the message are over {_LARGEST_INPUT:,} bytes together. Shorten them.")
 
 
-def plan_launch(
-    settings: Settings,
-    template: Template,
-    fields: dict[str, Any],
-    workspace: str | Path | None,
-    recording: Recording | None,
-) -> Launch:
-    written = template if isinstance(template, dict) else read_named(template)
-    request = _request(fields | {"template": {}}).model_copy(update={"template": written})
-    local_models = _check(
-        settings, written, request, "template" if isinstance(template, dict) else str(template), recording
-    )
-    if len(request.model_dump_json().encode()) > _LARGEST_INPUT:
-        raise BadInput(f"The template and the message are over {_LARGEST_INPUT:,} bytes together. Shorten them.")
-    if workspace is not None:
-        request = request.model_copy(update={"workspace": str(register(settings, workspace)), "host": settings.host_id})
-    return Launch(request, None if recording else own_slot(settings), local_models, recording)
-
-
-def plan_descendant(settings: Settings, pinned: dict[str, Any], fields: dict[str, Any]) -> Launch:
-    """A fork or a follow-up, whose worker reads the team from the earlier run."""
-    request = _request(fields)
-    return Launch(request, own_slot(settings), _check(settings, pinned, request, "The run's team", None))
-
-
-def _request(fields: dict[str, Any]) -> RunRequest:
+def request_of(fields: dict[str, Any]) -> RunRequest:
     try:
         return RunRequest.model_validate(fields)
     except ValidationError as error:
         raise BadInput("; ".join(problems_in(error))) from None
 
 
-def _check(
-    settings: Settings, written: Any, request: RunRequest, source: str, recording: Recording | None
-) -> list[str]:
+async def load_named(
+    client: "Longshift", template: Template, overrides: Overrides | None = None
+) -> tuple[Any, Loaded, Library]:
+    """As written and as loaded. The database is started only for a name that no file knows."""
+    library, source = load_library(client.settings), "template" if isinstance(template, dict) else str(template)
+    written = template
+    try:
+        written = template if isinstance(template, dict) else read_named(template)
+        return written, load(written, library, overrides, source), library
+    except UnknownName:
+        if not client.stack.has_database:
+            raise
+    store = await client.store()
+    written = await read_template(store, written) if isinstance(written, str) else written
+    library = library.with_roles((await store.library.read()).roles)
+    return written, load(written, library, overrides, source), library
+
+
+async def plan_launch(
+    client: "Longshift",
+    template: Template,
+    fields: dict[str, Any],
+    workspace: str | Path | None,
+    recording: Recording | None,
+) -> Launch:
+    """For the home's owner, who may name any file as a template and any folder as a workspace."""
+    settings, request = client.settings, request_of(fields | {"template": {}})
+    written, loaded, library = await load_named(client, template, request.overrides)
+    local_models = [] if recording else _check(settings, library, loaded)
+    place = {} if workspace is None else {"workspace": str(register(settings, workspace)), "host": settings.host_id}
+    return Launch(request.model_copy(update={"template": written, **place}), local_models, recording)
+
+
+async def plan_request(client: "Longshift", request: RunRequest) -> Launch:
+    """For a request as any Temporal client could send it, which reaches no more of this machine than that could."""
+    store, settings = await client.store(), client.settings
+    saved, changes = await store.library.read(), dict[str, Any]()
+    written = None
+    if request.goes_on_from:
+        row, project = await store.runs.started(request.goes_on_from)
+        changes["host"], written = project.host, row.template
+    if written is None or request.template is not None:
+        changes["template"] = written = await template_of(store, request)
+    if request.workspace and settings.local_worker and request.host in (None, settings.host_id):
+        changes |= {"workspace": str(permitted(settings, request.workspace)), "host": settings.host_id}
+    library = load_library(settings).with_roles(saved.roles)
+    loaded = load(written, library, request.overrides)
+    return Launch(request.model_copy(update=changes), _check(saved.defaults.over(settings), library, loaded))
+
+
+def _check(settings: Settings, library: Library, loaded: Loaded) -> list[str]:
     """Refuse what the worker would refuse, and say which local models the team needs."""
-    library = load_library(settings)
-    team = load(written, library, request.overrides, source).template.team
-    if recording or not settings.local_worker:  # Without a worker here, the slots are another machine's.
+    if not settings.local_worker:  # Without a worker here, the slots are another machine's.
         return []
-    require_allowed(team, settings)
-    agents = settle_agents(team, library, Slots(settings), settings)
+    require_allowed(loaded.template.team, settings)
+    agents = settle_agents(loaded.template.team, library, Slots(settings), settings)
     return list(dict.fromkeys(agent.model for agent in agents.values() if agent.slot == LOCAL_SLOT))

@@ -19,10 +19,16 @@ from .blobs import Blobs
 from .container_snapshots import ContainerSnapshots
 from .endings import Endings
 from .finishing import FinishingGates
+from .idempotency import Idempotency
+from .library import SavedLibrary
 from .live import LiveText
 from .log import EventLog
+from .projects import Projects
+from .reports import Reports
 from .runs import Runs
 from .sealing import Sealer
+from .teams import Teams
+from .tokens import Tokens
 from .transcript import Transcripts
 
 # What a database that is restarting or out of reach raises. These pass; waiting is the remedy.
@@ -56,6 +62,12 @@ class Store:
     access: Access
     container_snapshots: ContainerSnapshots
     endings: Endings
+    projects: Projects
+    teams: Teams
+    library: SavedLibrary
+    tokens: Tokens
+    idempotency: Idempotency
+    reports: Reports
 
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
@@ -107,6 +119,12 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             access=Access(runs, pool, sealer),
             container_snapshots=ContainerSnapshots(runs, pool),
             endings=Endings(pool),
+            projects=Projects(runs),
+            teams=Teams(runs),
+            library=SavedLibrary(runs, pool),
+            tokens=Tokens(runs),
+            idempotency=Idempotency(runs),
+            reports=Reports(pool),
         )
     finally:
         pool.terminate()

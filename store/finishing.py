@@ -1,6 +1,6 @@
 """The rows of finishing passes."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from sqlmodel import col, select
@@ -74,6 +74,14 @@ class FinishingGates:
             if gate is None:
                 raise BadInput(f"Project {name!r} has no finishing pass.")
             yield project, gate, session
+
+    async def listed(self, projects: Collection[str] | None, offset: int, limit: int) -> list[Finishing]:
+        query = (
+            select(FinishingGate).join(Project).where(*[] if projects is None else [col(Project.name).in_(projects)])
+        )
+        async with self._runs.session() as session:
+            gates = await session.exec(query.order_by(col(FinishingGate.id)).offset(offset).limit(limit))
+            return [Finishing.model_validate(gate, from_attributes=True) for gate in gates]
 
     async def unfinished(self) -> list[tuple[str, FinishingGate]]:
         async with self._runs.session() as session:

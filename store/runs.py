@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import asyncpg
 from sqlalchemy import func, text
+from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncEngine
 from sqlmodel import col, delete, select, update
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from ..ontology.errors import BadInput
+from ..ontology.errors import BadInput, NotFound
 from ..ontology.operators import Question
 from ..ontology.plans import Plan
 from ..ontology.runs import RunStatus, RunUsage, Step
@@ -22,6 +23,12 @@ _WORKSPACE_LOCK = 0x4C53_0002
 _SHARES_FILES = """
     p.host = $1 AND (starts_with(p.local_path || '/', $2 || '/') OR starts_with($2 || '/', p.local_path || '/'))
 """
+
+
+_NEWEST_FIRST = col(BuildRun.created_at).desc(), col(BuildRun.id).desc()
+_ADD_RUN = insert(BuildRun).on_conflict_do_nothing()
+# A run that no worker has admitted yet knows its project only by name.
+PROJECT_NAME = func.coalesce(Project.name, col(BuildRun.options)["project"].as_string())
 
 
 class Pulse(NamedTuple):
@@ -36,7 +43,7 @@ class Pulse(NamedTuple):
 class Runs:
     def __init__(self, engine: AsyncEngine, pool: asyncpg.Pool) -> None:
         self._engine = engine
-        self._reader = engine.execution_options(isolation_level="AUTOCOMMIT")  # No BEGIN and ROLLBACK to wait for.
+        self._autocommit = engine.execution_options(isolation_level="AUTOCOMMIT")  # No BEGIN and ROLLBACK to wait for.
         self._pool = pool
 
     def session(self) -> AsyncSession:
@@ -52,14 +59,19 @@ class Runs:
             yield session
 
     async def add(self, run: BuildRun) -> None:
-        async with self.session() as session, session.begin():
-            if not await session.get(BuildRun, run.id):
-                session.add(run)
+        async with self._autocommit.connect() as connection:
+            await connection.execute(_ADD_RUN, dict(run))
 
     async def row(self, run_id: str) -> tuple[BuildRun, Project | None] | None:
-        async with AsyncSession(self._reader) as session:
+        async with AsyncSession(self._autocommit) as session:
             query = select(BuildRun, Project).outerjoin(Project).where(BuildRun.id == run_id)
             return (await session.exec(query)).first()
+
+    async def started(self, id_or_start: str) -> tuple[BuildRun, Project]:
+        run, project = await self.row(await self.full_id(id_or_start)) or (None, None)
+        if not (run and run.template and project):
+            raise BadInput(f"Run {id_or_start} never started, so nothing can go on from it.")
+        return run, project
 
     async def full_id(self, start: str) -> str:
         """The one run whose id is, or starts with, `start`."""
@@ -74,7 +86,7 @@ class Runs:
         return ids[0]
 
     async def get(self, run_id: str) -> Run:
-        if found := await self._views(BuildRun.id == run_id, limit=1):
+        if found := await self.matching(BuildRun.id == run_id, limit=1):
             return found[0]
         raise _no_run(run_id)
 
@@ -88,17 +100,24 @@ class Runs:
         raise _no_run(run_id)
 
     async def newest(self, limit: int | None, project: str | None = None) -> list[Run]:
-        return await self._views(*([Project.name == project] if project else []), limit=limit)
+        return await self.matching(*([project == PROJECT_NAME] if project else []), limit=limit)
 
-    async def _views(self, *conditions: Any, limit: int | None) -> list[Run]:
-        async with AsyncSession(self._reader) as session:
+    async def matching(self, *conditions: Any, limit: int | None) -> list[Run]:
+        async with AsyncSession(self._autocommit) as session:
             query = select(BuildRun, Project).outerjoin(Project).where(*conditions)
-            rows = (await session.exec(query.order_by(col(BuildRun.created_at).desc()).limit(limit))).all()
+            rows = (await session.exec(query.order_by(*_NEWEST_FIRST).limit(limit))).all()
             steps: dict[str, list[BuildStep]] = {run.id: [] for run, _ in rows}
             theirs = select(BuildStep).where(col(BuildStep.run_id) == func.any(list(steps)))
             for step in await session.exec(theirs.order_by(col(BuildStep.seq))):
                 steps[step.run_id].append(step)
         return [_view(run, project, steps[run.id]) for run, project in rows]
+
+    async def project_of(self, run_id: str) -> str | None:
+        query = select(PROJECT_NAME).select_from(BuildRun).outerjoin(Project).where(BuildRun.id == run_id)
+        async with self._autocommit.connect() as connection:
+            if row := (await connection.execute(query)).first():
+                return row[0]
+        raise _no_run(run_id)
 
     async def open_rows(self) -> Sequence[asyncpg.Record]:
         return await self._pool.fetch(
@@ -169,8 +188,8 @@ class Runs:
             await session.exec(delete(BuildRun).where(col(BuildRun.id) == run_id))
 
 
-def _no_run(run_id: str) -> BadInput:
-    return BadInput(f"No run {run_id!r}. `longshift runs` lists them.")
+def _no_run(run_id: str) -> NotFound:
+    return NotFound(f"No run {run_id!r}. `longshift runs` lists them.")
 
 
 def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run:
@@ -180,7 +199,7 @@ def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run
         run.model_dump(exclude={"template", "agents", "recording"})
         | {
             "template": run.template_id,
-            "project": project and project.name,
+            "project": project.name if project else (run.options or {}).get("project"),
             "workspace": project and project.local_path,
             "usage": RunUsage.model_validate(run, from_attributes=True),
             "steps": attempts,

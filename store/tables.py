@@ -13,7 +13,7 @@ from ..ontology.runs import Absence, RunStatus, StepStatus
 OPEN_RUN = "finished_at IS NULL"
 
 
-def _now() -> datetime:
+def now() -> datetime:
     return datetime.now(UTC)
 
 
@@ -21,13 +21,13 @@ def _counter() -> Any:
     return Field(default=0, sa_type=sa.BigInteger)
 
 
-def _json(*, required: bool = False) -> Any:
+def json_column(*, required: bool = False) -> Any:
     # Not jsonb, which refuses NUL and reorders keys.
     return Field(default=None, sa_type=sa.JSON(none_as_null=True), nullable=not required)  # pyright: ignore
 
 
 class Project(SQLModel, table=True):
-    """A name for a workspace, which lives on one host."""
+    """A name for a workspace, which lives on one host. Until its first run, `host` and `local_path` are empty."""
 
     __tablename__ = "projects"  # pyright: ignore[reportAssignmentType]
 
@@ -36,14 +36,20 @@ class Project(SQLModel, table=True):
     host: str
     local_path: str
     managed: bool  # False for a user's own folder, which is never deleted.
-    created_at: datetime = Field(default_factory=_now)
+    description: str | None = None
+    team_id: str | None = None  # For runs that name no template.
+    created_at: datetime = Field(default_factory=now)
+
+    @classmethod
+    def unplaced(cls, name: str) -> "Project":
+        return cls(name=name, host="", local_path="", managed=False)
 
     def refuse_other_host(self, host: str) -> None:
         if self.host != host:
             raise BadInput(f"Project {self.name!r} lives on host {self.host}. Run this command there.")
 
     def refuse_other_folder(self, folder: str | None) -> None:
-        if folder not in (None, self.local_path):
+        if self.host and folder not in (None, self.local_path):
             raise BadInput(f"Project {self.name!r} lives in {self.local_path}, not in {folder}.")
 
 
@@ -54,12 +60,12 @@ class BuildRun(SQLModel, table=True):
     id: str = Field(primary_key=True)
     title: str
     source_agent: str
-    created_at: datetime = Field(default_factory=_now, index=True)
+    created_at: datetime = Field(default_factory=now, index=True)
 
     # What the starting command chose. The slot holds an API key, so it is encrypted.
     sealed_slot: str | None = None
     sandbox_choice: str | None = None
-    recording: dict[str, Any] | None = _json()
+    recording: dict[str, Any] | None = json_column()
     finishing_phase: int = 0
 
     # Pinned when a worker admits the run.
@@ -67,9 +73,9 @@ class BuildRun(SQLModel, table=True):
     project_id: int | None = Field(default=None, foreign_key="projects.id", index=True)
     queue_number: int | None = None
     template_id: str | None = None
-    template: dict[str, Any] | None = _json()
-    agents: dict[str, Any] | None = _json()
-    options: dict[str, Any] | None = _json()
+    template: dict[str, Any] | None = json_column()
+    agents: dict[str, Any] | None = json_column()
+    options: dict[str, Any] | None = json_column()
 
     # Projected from the log, in the transaction that appends to it.
     last_seq: int = _counter()
@@ -77,15 +83,15 @@ class BuildRun(SQLModel, table=True):
     sandbox: str | None = None
     current_step: int = 0
     total_steps: int = 0
-    plan: dict[str, Any] | None = _json()
+    plan: dict[str, Any] | None = json_column()
     plan_seq: int = _counter()  # Attempts from before this belong to an earlier plan.
-    lineage: dict[str, Any] | None = _json()
+    lineage: dict[str, Any] | None = json_column()
     steers: int = 0
     outcome_score: float | None = None
     result: str | None = None
     error: str | None = None
     review_notes: str | None = None
-    files: list[dict[str, Any]] | None = _json()
+    files: list[dict[str, Any]] | None = json_column()
     finished_at: datetime | None = None
     input_tokens: int = _counter()
     output_tokens: int = _counter()
@@ -146,7 +152,7 @@ class FinishingGate(SQLModel, table=True):
     source_run_guid: str | None = None
     status: str = Field(default=FinishingStatus.PHASE_1, index=True)
     phase1_run_guid: str | None = None
-    phase1_started_at: datetime = Field(default_factory=_now)
+    phase1_started_at: datetime = Field(default_factory=now)
     brief_written_at: datetime | None = None
     answered_at: datetime | None = None
     phase2_run_guid: str | None = None
@@ -157,7 +163,7 @@ class FinishingGate(SQLModel, table=True):
     # Kept here for the second phase, which may come days after the first has ended.
     sealed_slot: str | None = None
     sandbox_choice: str | None = None
-    source_template: dict[str, Any] | None = _json()
+    source_template: dict[str, Any] | None = json_column()
 
 
 class CredentialRow(SQLModel, table=True):
@@ -165,7 +171,7 @@ class CredentialRow(SQLModel, table=True):
 
     vault: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
-    hosts: list[str] = _json(required=True)
+    hosts: list[str] = json_column(required=True)
     header: str
     template: str
     variable: str | None = None
@@ -177,10 +183,10 @@ class RoleBinding(SQLModel, table=True):
 
     name: str = Field(primary_key=True)
     project: str | None = None
-    agents: list[str] = _json(required=True)
-    allowed_tools: list[str] | None = _json()
-    denied_tools: list[str] = _json(required=True)
-    vaults: list[str] = _json(required=True)
+    agents: list[str] = json_column(required=True)
+    allowed_tools: list[str] | None = json_column()
+    denied_tools: list[str] = json_column(required=True)
+    vaults: list[str] = json_column(required=True)
 
 
 class AgentRow(SQLModel, table=True):
@@ -192,7 +198,7 @@ class AgentRow(SQLModel, table=True):
     name: str = Field(primary_key=True)
     version: int = Field(primary_key=True)
     digest: str
-    definition: dict[str, Any] = _json(required=True)
+    definition: dict[str, Any] = json_column(required=True)
     created_at: datetime
 
 
@@ -205,7 +211,7 @@ class ContainerSnapshotRow(SQLModel, table=True):
     backend: str
     base_image: str
     size: int = _counter()
-    created_at: datetime = Field(default_factory=_now)
+    created_at: datetime = Field(default_factory=now)
     restored_at: datetime | None = None
     deleted_at: datetime | None = None
 

@@ -6,6 +6,7 @@ from hypothesis import settings as hypothesis_settings
 from longshift.activities.tools.catalog import load_library
 from longshift.composition.containers import DEFAULT_IMAGE
 from longshift.settings import Settings
+from support.api import api_of
 from support.docker_engine import engine_with_image
 from support.homes import Ended, Home, forget_the_users_settings
 from support.model_server import ModelServer
@@ -49,6 +50,20 @@ def shared_home(tmp_path_factory):
 @pytest.fixture
 def home(shared_home, model):
     return shared_home.using(model)
+
+
+@pytest.fixture(scope="session")
+def served_home(tmp_path_factory, model_server):
+    """For runs that bring no model of their own, as over HTTP. Its worker uses the current test's script."""
+    home = Home(tmp_path_factory.mktemp("served-home")).using(model_server)
+    yield home
+    home.cli("down")
+
+
+@pytest.fixture(scope="session")
+def api(served_home):
+    with api_of(served_home) as api:
+        yield api
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from . import access, operating, reading, records, sandboxes, stack, starting, templates
+from . import access, operating, reading, records, sandboxes, serving, stack, starting, templates
 
 app = App(
     name="longshift",
@@ -22,6 +22,7 @@ _GROUPS = {
     "Sandboxes": sandboxes,
     "Access": access,
     "The stack": stack,
+    "The API and the Studio": serving,
     "Templates": templates,
 }
 for title, module in _GROUPS.items():

@@ -19,7 +19,7 @@ role_app = App(name="role", help="Bind agents to allowed and denied tools, and t
 agent_app = App(name="agent", help="See the versions of agents that runs have pinned.")
 
 
-def _valid(shape: type[M], **fields: Any) -> M:
+def valid(shape: type[M], **fields: Any) -> M:
     from pydantic import ValidationError
 
     from ...ontology.errors import BadInput, problems_in
@@ -30,7 +30,7 @@ def _valid(shape: type[M], **fields: Any) -> M:
         raise BadInput("; ".join(problems_in(error))) from None
 
 
-def _split(given: list[str] | None) -> list[str]:
+def listed(given: list[str] | None) -> list[str]:
     return [part.strip() for item in given or () for part in item.split(",") if part.strip()]
 
 
@@ -61,8 +61,8 @@ async def set_credential(
     from .session import connected, text_or_input
 
     field, _, template = (part.strip() for part in header.partition(":"))
-    given = {"hosts": _split(host), "header": field, "template": template or "-", "variable": env}
-    entry = _valid(CredentialEntry, vault=vault, name=name, **given)
+    given = {"hosts": listed(host), "header": field, "template": template or "-", "variable": env}
+    entry = valid(CredentialEntry, vault=vault, name=name, **given)
     secret = getpass.getpass("Secret: ") if sys.stdin.isatty() else text_or_input("-")
     async with connected() as client:
         await (await client.store()).access.set_credential(entry, secret.strip())
@@ -126,8 +126,8 @@ async def set_role(
     from .output import line, print_json, progress
     from .session import connected
 
-    tools = {"allowed_tools": None if allow is None else _split(allow), "denied_tools": _split(deny)}
-    role = _valid(Role, name=name, agents=_split(agent), project=project, vaults=_split(vault), **tools)
+    tools = {"allowed_tools": None if allow is None else listed(allow), "denied_tools": listed(deny)}
+    role = valid(Role, name=name, agents=listed(agent), project=project, vaults=listed(vault), **tools)
     for pattern in (pattern for pattern in role.agents if not {"/", "*"} & set(pattern)):
         raise BadInput(f"--agent {pattern} would match nobody. Write TEMPLATE/{pattern}, or */{pattern}.")
     async with connected() as client:

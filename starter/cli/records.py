@@ -60,15 +60,15 @@ async def audit(run: RunId, /, *, json: Json = False) -> None:
     from .session import connected
 
     async with connected() as client:
-        entries = await (await client.store()).log.tool_audit((await client.run(run)).id)
+        entries = await (await client.store()).reports.tool_audit((await client.run(run)).id)
     if json:
-        print_json([{key[0].lower() + key[1:]: value for key, value in entry.items()} for entry in entries])
+        print_json(entries)
         return
     rows = [
         [
-            *(entry[key] for key in ("AgentId", "ToolName", "SecurityLevel")),
-            f"by {entry['ApprovedBy']}" if entry["ApprovedBy"] else "yes" if entry["Allowed"] else "no",
-            *(one_line(entry[key], 50) for key in ("ArgsJson", "ResultSummary")),
+            *(entry[key] for key in ("agentId", "toolName", "securityLevel")),
+            f"by {entry['approvedBy']}" if entry["approvedBy"] else "yes" if entry["allowed"] else "no",
+            *(one_line(entry[key], 50) for key in ("argsJson", "resultSummary")),
         ]
         for entry in entries
     ]

@@ -27,9 +27,11 @@ def status(*, json: Json = False) -> None:
         print_json(found)
         return
     pids = {name: [pid] if pid else [] for name, pid in found.server_pids.items()} | {"worker": found.worker_pids}
+    pids["api"] = [found.api_pid] if found.api_pid else []
     for name, running in pids.items():
         out.print(line(f"{name:13}", (f"running ({', '.join(map(str, running))})", "green") if running else "stopped"))
     places = {
+        "API": found.api_url,
         "Temporal": found.temporal_address,
         "Temporal UI": found.temporal_ui_url,
         "Local model": found.local_model,

@@ -35,7 +35,7 @@ async def run(
     Parameters
     ----------
     template
-        A shipped template's id, or a file.
+        A file, or the id of a shipped template or a saved team.
     message
         What the team should do. With -, it is read from standard input.
     workspace

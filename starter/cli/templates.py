@@ -1,4 +1,4 @@
-"""Commands about templates. None of them needs the stack."""
+"""Commands about templates. Only a saved team or role needs any part of the stack."""
 
 from cyclopts import App
 
@@ -21,22 +21,22 @@ def list_shipped(*, json: Json = False) -> None:
 
 
 @app.command
-def check(template: str, /, *, json: Json = False) -> None:
+async def check(template: str, /, *, json: Json = False) -> None:
     """Check a template, and show the team that it resolves to.
 
     Parameters
     ----------
     template
-        A file, or a shipped template's id.
+        A file, or the id of a shipped template or a saved team.
     """
     from ...activities.sandbox.mounts import require_allowed
-    from ...activities.tools.catalog import load_library
-    from ...composition.loading import load, read_named
-    from ...settings import Settings
+    from ..launch import load_named
     from .output import line, out, print_json, progress
+    from .session import connected
 
-    loaded = load(read_named(template), load_library(settings := Settings.load()), source=template)
-    require_allowed(loaded.template.team, settings)
+    async with connected() as client:
+        _, loaded, _ = await load_named(client, template)
+    require_allowed(loaded.template.team, client.settings)
     for warning in loaded.warnings:
         progress.print(line((f"Warning: {warning}", "yellow")))
     if json:

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import os
 import random
 import signal
 import socket
@@ -74,11 +75,24 @@ class Daemon:
             fcntl.flock(record, fcntl.LOCK_EX)
             yield record
 
+    @contextmanager
+    def being_this_process(self) -> Iterator[None]:
+        try:
+            with self.claimed():
+                self.note(os.getpid(), ready=True)
+                yield
+        finally:
+            self._record.unlink(missing_ok=True)
+
     def note(self, pid: int, *, ready: bool) -> None:
         self._record.write_text(_Record(pid=pid, ready=ready).model_dump_json())
 
     async def start(
-        self, command: Sequence[str], environment: Mapping[str, str], is_ready: Callable[[int], Awaitable[bool]]
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        is_ready: Callable[[int], Awaitable[bool]],
+        pass_fds: Sequence[int] = (),
     ) -> None:
         await self.stop()  # One that never became ready.
         if self.log.exists() and self.log.stat().st_size > _LARGEST_LOG:
@@ -92,7 +106,7 @@ class Daemon:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[record.fileno()],
+                pass_fds=[record.fileno(), *pass_fds],
                 start_new_session=True,
             )
         self.note(process.pid, ready=False)

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import asyncpg
 
@@ -42,11 +43,15 @@ class LocalPostgres(Server):
         return f"postgresql://longshift:{self._password}@127.0.0.1:{self.port('postgres')}/postgres?sslmode=disable"
 
     @property
+    def data(self) -> Path:
+        return self.folder / "postgres"
+
+    @property
     def _password(self) -> str:
         return self.settings.remembered("stack/postgres.password", secrets.token_hex(24))
 
     async def start(self) -> None:
-        data = self.folder / "postgres"
+        data = self.data
         if not data.exists():
             await asyncio.to_thread(self._create_cluster)
         await self.daemon.stop()
@@ -69,7 +74,7 @@ class LocalPostgres(Server):
         )
         if made.returncode:
             raise LongshiftError(f"Could not create the database in {draft}: {made.stderr.strip()}")
-        draft.rename(self.folder / "postgres")
+        draft.rename(self.data)
 
     async def _is_ready(self, _pid: int) -> bool:
         with suppress(OSError, asyncpg.PostgresError):

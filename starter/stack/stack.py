@@ -3,12 +3,13 @@
 import asyncio
 import os
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 
 from ...activities.models.slots import local_repo
 from ...ontology.base import Public
 from ...settings import Settings
+from .api import LocalApi
 from .daemons import Daemon, until
 from .locks import exclusively
 from .ollama import LocalOllama
@@ -26,6 +27,9 @@ class StackStatus(Public):
     worker_pids: list[int]
     server_pids: dict[str, int | None]
     local_model: str | None
+    api_url: str | None
+    api_token: str | None
+    api_pid: int | None
 
 
 class Stack:
@@ -36,6 +40,8 @@ class Stack:
         self.temporal = LocalTemporal(settings)
         self.postgres = LocalPostgres(settings)
         self.ollama = LocalOllama(settings)
+        self.api = LocalApi(settings)
+        self.starts_api = settings.local_worker
         self._worker_log = settings.folder("logs") / "worker.log"
 
     @property
@@ -45,6 +51,15 @@ class Stack:
     @property
     def database_url(self) -> str:
         return self.settings.database_url or self.postgres.url
+
+    @property
+    def has_database(self) -> bool:
+        return bool(self.settings.database_url) or self.postgres.data.exists()
+
+    @property
+    def api_url(self) -> str:
+        """As people reach it, for links."""
+        return self.settings.public_url or self.api.url
 
     @property
     def temporal_ui_url(self) -> str | None:
@@ -70,21 +85,24 @@ class Stack:
             worker_pids=self.worker_pids,
             server_pids=pids,
             local_model=self.ollama.served,
+            api_url=self.api.url if (api_pid := self.api.daemon.pid) else None,
+            api_token=self.api.token if api_pid else None,
+            api_pid=api_pid,
         )
 
     async def up(self, *, local_models: Collection[str] = (), worker: bool = True) -> None:
         """Start whatever is not running. Any number of commands may call this at once."""
         repos = [*local_models] or [*filter(None, [local_repo(self.settings.model)])]
         servers = self._servers(with_ollama=bool(repos))
-        has_sandbox = sys.platform == "linux" and self.settings.sandbox != "docker"
+        has_sandbox = self.settings.local_worker and sys.platform == "linux" and self.settings.sandbox != "docker"
         await install([*(s.program for s in servers), *[BUBBLEWRAP] * has_sandbox], self.settings, self._report)
         for repo in repos:
             if not self.ollama.has(repo):
                 await install([OLLAMA], self.settings, self._report)
                 await self.ollama.fetch(repo, self._report)
-        worker = worker and self.settings.local_worker
+        worker, api = worker and self.settings.local_worker, worker and self.starts_api and not self.api.daemon.pid
         is_served = not repos or self.ollama.served == repos[0]
-        if is_served and all(server.daemon.pid for server in servers) and (self.worker_pids or not worker):
+        if is_served and all(s.daemon.pid for s in servers) and (self.worker_pids or not worker) and not api:
             return
 
         async with exclusively(self._folder / "lock"):
@@ -93,6 +111,14 @@ class Stack:
                 self.ollama.announce(model)
             if worker and not self.worker_pids:
                 await self._start_worker()
+            if worker and self.starts_api and not self.api.daemon.pid:
+                await self.api.start(self._places)
+
+    async def api_up(self) -> None:
+        await self.up()
+        async with exclusively(self._folder / "lock"):
+            if not self.api.daemon.pid:
+                await self.api.start(self._places)
 
     async def database_up(self) -> None:
         """Enough to read runs. Starting a worker would set runs going that `down` had stopped."""
@@ -103,20 +129,16 @@ class Stack:
 
     async def down(self) -> None:
         async with exclusively(self._folder / "lock"):
-            await self._stop_workers()
+            await asyncio.gather(self._stop_workers(), self.api.daemon.stop())
             await asyncio.gather(*(s.daemon.stop() for s in (self.temporal, self.postgres, self.ollama)))
 
-    @contextmanager
-    def listed_as_worker(self) -> Iterator[None]:
+    def listed_as_worker(self) -> AbstractContextManager[None]:
         """Makes this process one of the home's workers, for `status`, `up` and `down`."""
-        record = self._folder / f"worker-{os.getpid()}.pid"
-        listing = Daemon(record, self._worker_log)
-        try:
-            with listing.claimed():
-                listing.note(os.getpid(), ready=True)
-                yield
-        finally:
-            record.unlink(missing_ok=True)
+        return Daemon(self._folder / f"worker-{os.getpid()}.pid", self._worker_log).being_this_process()
+
+    @property
+    def _places(self) -> dict[str, str]:
+        return {"LONGSHIFT_HOME": str(self.settings.home), "LONGSHIFT_CACHE": str(self.settings.cache)}
 
     def _servers(self, *, with_ollama: bool = False) -> list[Server]:
         return [
@@ -137,7 +159,7 @@ class Stack:
         # A server that was just killed keeps its ports until its last thread is gone, which is no reason to move.
         await until(lambda: not any(server.daemon.is_held for server in down), 5)
         if any([server.give_up_taken_ports() for server in down]):  # noqa: C419
-            await self._stop_workers()  # They know the old addresses.
+            await asyncio.gather(self._stop_workers(), self.api.daemon.stop())  # They know the old addresses.
         for outcome in await asyncio.gather(*(server.start() for server in down), return_exceptions=True):
             if outcome:
                 raise outcome
@@ -147,10 +169,9 @@ class Stack:
             return pid in self.worker_pids
 
         await self._stop_workers()
-        places = {"LONGSHIFT_HOME": str(self.settings.home), "LONGSHIFT_CACHE": str(self.settings.cache)}
         command = [sys.executable, "-P", "-m", "longshift", "worker", "--no-stack"]
         await Daemon(self._folder / "background-worker.pid", self._worker_log).start(
-            command, os.environ | places, is_listed
+            command, os.environ | self._places, is_listed
         )
 
     async def _stop_workers(self) -> None:

@@ -208,8 +208,16 @@ class ModelServer:
 
     def script(self):
         name = f"s{len(self._scripts)}"
-        self._scripts[name] = Script(f"http://127.0.0.1:{self._runner.addresses[0][1]}/{name}/v1")
+        self._scripts[name] = self._scripts["newest"] = Script(self._url_of(name))
         return self._scripts[name]
+
+    @property
+    def url(self):
+        """Serves whichever script is newest, for a worker's default slot."""
+        return self._url_of("newest")
+
+    def _url_of(self, name):
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}/{name}/v1"
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()

@@ -1,0 +1,44 @@
+"""Running the API as a process."""
+
+import asyncio
+import logging
+import signal
+import socket
+from contextlib import ExitStack
+
+import uvicorn
+
+from ..client import Longshift
+from ..stack.api import listen
+from ..stack.programs import Report
+from .app import application
+
+_GOODBYE_SECONDS = 2  # Streams never end by themselves. Their readers reconnect.
+
+
+async def serve_api(inherited: socket.socket | None, host: str, port: int | None, report: Report) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    async with Longshift.connect(report=report) as client:
+        stack = client.stack
+        stack.starts_api = False
+        with ExitStack() as listed:
+            listener = inherited or (await stack.api.take_port(host) if port is None else listen(host, port))
+            if not inherited and port is None:
+                listed.enter_context(stack.api.daemon.being_this_process())
+            await asyncio.gather(client.store(), client.temporal(worker=not inherited))
+            config = uvicorn.Config(
+                application(client, host),
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                ws="none",
+                timeout_graceful_shutdown=_GOODBYE_SECONDS,
+            )
+            report(f"Serving on http://{host}:{listener.getsockname()[1]}. `longshift open` signs a browser in.")
+            server = uvicorn.Server(config)
+            for how in (
+                signal.SIGINT,
+                signal.SIGTERM,
+            ):  # Uvicorn raises its signal again, which would cut clean-up short.
+                signal.signal(how, server.handle_exit)
+            await server.serve([listener])
