@@ -23,6 +23,7 @@ from .idempotency import Idempotency
 from .library import SavedLibrary
 from .live import LiveText
 from .log import EventLog
+from .notices import Notices
 from .projects import Projects
 from .reports import Reports
 from .runs import Runs
@@ -112,19 +113,19 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
         if current != migrations.REVISIONS[-1]:
             async with engine.begin() as connection:
                 await connection.run_sync(migrations.upgrade, current)
-        log, runs = EventLog(pool), Runs(engine, pool)
+        log, runs, notices = EventLog(pool), Runs(engine, pool), Notices(pool)
         blobs, sealer = Blobs(settings.folder("blobs")), Sealer(settings)
         yield Store(
-            *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(pool), blobs, sealer),
+            *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(notices, OUTAGES), blobs, sealer),
             access=Access(runs, pool, sealer),
             container_snapshots=ContainerSnapshots(runs, pool),
-            endings=Endings(pool),
             projects=Projects(runs),
             teams=Teams(runs),
             library=SavedLibrary(runs, pool),
             tokens=Tokens(runs),
             idempotency=Idempotency(runs),
             reports=Reports(pool),
+            endings=Endings(notices),
         )
     finally:
         pool.terminate()

@@ -6,7 +6,7 @@ any later one gets the winner's events back, which is what makes activities safe
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import asyncpg
 
@@ -17,6 +17,7 @@ from ..ontology.sandboxes import CommandLog
 from .projections import changes_rows, project
 
 _PAGE = 500
+_NO_END = 2**63 - 1
 _COLUMNS = "run_id, seq, position, part, thread_id, schema_version, processed_at, body"
 
 # The update locks the run's row, so numbers commit in order, and a refused insert takes its numbers back.
@@ -47,6 +48,12 @@ class Position(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.thread}/{self.name}" if self.thread else self.name
+
+
+class Head(NamedTuple):
+    seq: int
+    has_ended: bool
+    filled: list[str]
 
 
 def _subject(event: ev.Event) -> str | None:
@@ -127,16 +134,29 @@ class EventLog:
         )
         return [ev.event_adapter().validate_json(row["body"]) for row in rows]
 
-    async def read(self, run: str, *, after: int = 0, thread: str | None = None) -> AsyncIterator[ev.Logged]:
+    async def read(
+        self, run: str, *, after: int = 0, until: int = _NO_END, thread: str | None = None
+    ) -> AsyncIterator[ev.Logged]:
         """A run's events in order, or one thread's, a page at a time."""
-        scope, more = ("AND thread_id = $3", [thread]) if thread else ("", [])
-        query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND seq > $2 {scope} ORDER BY seq LIMIT {_PAGE}"
-        while rows := await self._pool.fetch(query, run, after, *more):
+        scope, more = ("AND thread_id = $4", [thread]) if thread else ("", [])
+        among = f"run_id = $1 AND seq > $2 AND seq <= $3 {scope}"
+        query = f"SELECT {_COLUMNS} FROM events WHERE {among} ORDER BY seq LIMIT {_PAGE}"
+        while rows := await self._pool.fetch(query, run, after, until, *more):
             for row in rows:
                 yield _logged(row)
             if len(rows) < _PAGE:
                 return
             after = rows[-1]["seq"]
+
+    async def head(self, run: str, positions: Iterable[str] = ()) -> Head | None:
+        """How far the log has come, and which of these positions it holds by then. None if the run is gone."""
+        row = await self._pool.fetchrow(
+            "SELECT last_seq, finished_at IS NOT NULL, ARRAY(SELECT position FROM events"
+            " WHERE run_id = $1 AND position = ANY($2) AND part = 0) FROM build_runs WHERE id = $1",
+            run,
+            list(positions),
+        )
+        return Head(*row) if row else None
 
     async def about(self, run: str, subject: str, *, newest: int | None = None) -> list[ev.Logged]:
         """A run's events on one subject, newest first."""
@@ -172,10 +192,6 @@ class EventLog:
             " FROM events WHERE subject = 'workspace.recorded' OR subject LIKE 'file:%'"
         )
         return {row["snapshot"] for row in rows} - {None}, {row[key] for row in rows for key in ("new", "old")}
-
-    async def tool_audit(self, run: str) -> list[dict[str, Any]]:
-        query = 'SELECT * FROM "ToolSecurityAuditEntries" WHERE "BuildRunId" = $1 ORDER BY "Seq"'
-        return [dict(row) for row in await self._pool.fetch(query, run)]
 
     async def commands(self, run: str) -> list[CommandLog]:
         query = "SELECT * FROM container_command_logs WHERE build_run_id = $1 ORDER BY seq"

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from temporalio import activity
 
@@ -11,7 +10,6 @@ from ...ontology import events as ev
 from ...ontology.content import ThinkingBlock, as_blocks
 from ...ontology.messages import Call, Turn, TurnResult
 from ...ontology.runs import Usage
-from ...store.database import OUTAGES
 from ...store.log import first
 from ...store.transcript import Transcript
 from ..hooks import consult
@@ -23,11 +21,12 @@ from ..tools.declaration import Tool
 from ..tools.dispatch import describe
 from ..tools.hooked import is_hooked
 from .access import ModelAccess, lost_requests, span
-from .budget import BYTES_PER_TOKEN, Budget
+from .budget import Budget
 from .compaction import summarise
 from .constrained import ConstrainedTurn
-from .endpoint import Endpoint, Watcher
+from .endpoint import Endpoint
 from .failures import NoNativeTools, Overflow
+from .previews import Preview
 from .replies import Reply, calls_in_text, tool_uses
 from .wire import Prompt
 
@@ -36,7 +35,6 @@ Request = Callable[[Turn, Endpoint, Budget], Awaitable[list[ev.Event]]]
 _EMPTY = "Your reply was empty. Call a tool, or give your answer."
 _CUT_OFF = "Your reply hit its length limit. Think less and answer more briefly; put long text in files, in pieces."
 _SMALLEST_GUESSED_WINDOW = 2048
-_PUBLISH_EVERY = 0.25
 
 
 def _budget(transcript: Transcript, endpoint: Endpoint, tools: list[Tool]) -> Budget:
@@ -144,7 +142,8 @@ class ModelActivities:
             return []
         started, transcript = time.monotonic(), budget.transcript
         try:
-            reply = await self._ask(endpoint, budget, self._watcher(turn))
+            with Preview(self._services.store.live, turn, activity.info().attempt) as preview:
+                reply = await self._ask(endpoint, budget, preview)
         except Overflow as overflow:
             guess = max(budget.prompt_tokens * 3 // 4, _SMALLEST_GUESSED_WINDOW)
             window = overflow.window if overflow.window and overflow.window < budget.window else guess
@@ -157,26 +156,13 @@ class ModelActivities:
         narrowed = [ev.ContextLimited(window=budget.window, overflowed=False)] * (budget.window < transcript.window)
         return [*narrowed, span(transcript.agent, reply, "turn", started), *_what_was_said(reply, turn.n)]
 
-    async def _ask(self, endpoint: Endpoint, budget: Budget, watch: Watcher) -> Reply:
+    async def _ask(self, endpoint: Endpoint, budget: Budget, preview: Preview) -> Reply:
         transcript, agent = budget.transcript, budget.transcript.agent
         tools = budget.tools
         if endpoint.native_tools:
             prompt = Prompt(agent.system_prompt, transcript.opening, budget.output_tokens, transcript.exchanges, tools)
             try:
-                return await endpoint.ask(prompt, watch)
+                return await endpoint.ask(prompt, preview.of_reply)
             except NoNativeTools:
                 endpoint.discovered.native_tools = False
-        return await ConstrainedTurn(endpoint, transcript, budget.output_tokens, watch).take(tools)
-
-    def _watcher(self, turn: Turn) -> Watcher:
-        last_published = time.monotonic()
-
-        async def publish(reply: Reply) -> None:
-            nonlocal last_published
-            if time.monotonic() - last_published >= _PUBLISH_EVERY:
-                last_published = time.monotonic()
-                text = reply.thinking + reply.text + "".join(call.arguments for call in reply.calls)
-                with suppress(*OUTAGES):
-                    await self._services.store.live.publish(turn.run, turn.thread, len(text) // BYTES_PER_TOKEN, text)
-
-        return publish
+        return await ConstrainedTurn(endpoint, transcript, budget.output_tokens, preview.of_workings).take(tools)

@@ -1,11 +1,9 @@
 """Following a run on the terminal: a line for each thing that happens, and one that shows what is under way."""
 
 import asyncio
-from contextlib import suppress
 
 from rich.live import Live
 
-from ...store.database import OUTAGES
 from ..client import Longshift
 from ..handle import RunHandle
 from .narrator import Narrator
@@ -28,9 +26,8 @@ async def follow(client: Longshift, run: RunHandle) -> None:
 
 async def _stream_text(client: Longshift, run: RunHandle, narrator: Narrator) -> None:
     if progress.is_terminal:
-        with suppress(*OUTAGES):
-            async with (await client.store()).live.subscribed(run.id, narrator.streaming):
-                await asyncio.Event().wait()
+        async with (await client.store()).live.watching(run.id, narrator.streaming):
+            await asyncio.Event().wait()
 
 
 async def _mind_the_stack(client: Longshift) -> None:

@@ -3,6 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.spinner import Spinner
 
+from ...activities.models.budget import BYTES_PER_TOKEN
 from ...activities.network.rules import Denied
 from ...activities.tools.declaration import label
 from ...ontology import events as ev
@@ -10,7 +11,7 @@ from ...ontology.content import one_line, text_of
 from ...ontology.obligations import parse_all
 from ...ontology.plans import Plan
 from ...ontology.runs import RunStatus, StepKind, StepStatus, Usage
-from ...store.live import Fragment
+from ...store.live import Draft
 from .output import line, progress
 from .plan_tree import plan_tree
 from .summary import how_to_answer, lineage_in_words, tokens
@@ -50,8 +51,9 @@ class Narrator:
         tree = [plan_tree(self._plan, self._plan_status, progress.width, rows)] if self._plan else []
         return Group(*tree, self._spinner)
 
-    def streaming(self, fragment: Fragment) -> None:
-        self._doing = f"writing (~{fragment.tokens}): {' '.join(fragment.tail.split())[-60:]}"
+    def streaming(self, draft: Draft) -> None:
+        text = " ".join(draft.parts.values())
+        self._doing = f"writing (~{len(text) // BYTES_PER_TOKEN}): {' '.join(text[-400:].split())[-60:]}"
 
     def tell(self, item: ev.Logged) -> RenderableType | None:
         thread, event = item.thread_id, item.event
