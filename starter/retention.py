@@ -1,0 +1,108 @@
+"""Deleting the runs that ended long ago."""
+
+import re
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import text
+
+from ..activities.workspace.snapshots import Snapshots
+from ..ontology.base import Public
+from ..ontology.errors import BadInput
+from ..store.database import Store
+from .client import Longshift
+from .housekeeping import forget_project, forget_run
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LONGEST_AGE = timedelta(days=36500)
+
+# A project that nobody named has the id of the run that it was made for.
+_RUNS = """
+SELECT r.id, r.finished_at, p.name, p.host, p.local_path,
+    coalesce(p.managed AND p.name = r.id AND r.options ->> 'project' IS NULL, false),
+    CASE WHEN r.finished_at IS NULL THEN coalesce(r.options #>> '{fork,run}', r.options ->> 'followUp') END
+FROM build_runs r LEFT JOIN projects p ON p.id = r.project_id ORDER BY r.created_at
+"""
+
+
+class _Stored(NamedTuple):
+    id: str
+    finished_at: datetime | None
+    project: str | None
+    host: str | None
+    workspace: str | None
+    made_its_project: bool
+    needs: str | None  # The run that this one, still open, goes on from.
+
+
+class PrunedRun(Public):
+    id: str
+    finished_at: datetime
+    workspace: str | None  # The folder that goes with it.
+
+
+class Pruned(Public):
+    runs: list[PrunedRun]
+    skipped: dict[str, str]  # Runs that are old enough, with the reason that they stay.
+
+
+def parse_age(written: str) -> timedelta:
+    match = re.fullmatch(r"([0-9]{1,6}) ?([smhdw])", written.strip())
+    if not match or (age := timedelta(**{_UNITS[match[2]]: int(match[1])})) > _LONGEST_AGE:
+        raise BadInput(f"{written!r} is not an age. Give a number and s, m, h, d or w, such as 30d.")
+    return age
+
+
+async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> Pruned:
+    store, settings, pruned = await client.store(), client.settings, Pruned(runs=[], skipped={})
+    cutoff, projects = datetime.now(UTC) - age, await _by_project(store)
+    needed = {run.needs for runs in projects.values() for run in runs}
+    finishing = dict(await store.finishing.unfinished())
+
+    def reason_to_keep(run: _Stored) -> str | None:
+        if run.host not in (None, settings.host_id):
+            return f"it lives on host {run.host}. Prune there."
+        if run.project in finishing:
+            return "its project's finishing pass is open."
+        return "an open run goes on from it." if run.id in needed else None
+
+    for runs in projects.values():
+        old = {run: run.finished_at for run in runs if run.finished_at and run.finished_at < cutoff}
+        pruned.skipped.update({run.id: reason for run in old if (reason := reason_to_keep(run))})
+        going = [run for run in old if run.id not in pruned.skipped]
+        founder = next((run for run in going if run.made_its_project), None)
+        if founder and len(going) < len(runs):  # Only this run shows that the project may go, so it goes last.
+            pruned.skipped[founder.id] = "later runs use its workspace."
+            going.remove(founder)
+            founder = None
+        for run in sorted(going, key=lambda run: run is founder):
+            try:
+                if not dry_run:
+                    await _forget(client, run, with_project=run is founder)
+            except BadInput as error:  # Something began in its project just now.
+                pruned.skipped[run.id] = str(error)
+            else:
+                workspace = run.workspace if run is founder else None
+                pruned.runs.append(PrunedRun(id=run.id, finished_at=old[run], workspace=workspace))
+    if not dry_run:
+        await Snapshots(store, settings).sweep()
+    return pruned
+
+
+async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
+    projects = defaultdict(list)
+    async with store.engine.connect() as connection:
+        for row in await connection.execute(text(_RUNS)):
+            projects[(run := _Stored(*row)).project].append(run)
+    return projects
+
+
+async def _forget(client: Longshift, run: _Stored, *, with_project: bool) -> None:
+    store, temporal = await client.store(), await client.temporal(worker=False)
+    if not with_project:
+        await forget_run(store, temporal, client.settings, run.id)
+    elif len(await store.runs.newest(2, run.id)) > 1:
+        raise BadInput("later runs use its workspace.")
+    else:
+        await forget_project(store, temporal, client.settings, run.id)
