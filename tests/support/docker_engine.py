@@ -21,7 +21,7 @@ def _answers():
     return False
 
 
-def _base_system(cache):
+def base_system(cache):
     """No registry is needed: the image is a minimal Debian, made once."""
     archive = cache / "test-image.tar"
     cache.mkdir(parents=True, exist_ok=True)
@@ -44,11 +44,19 @@ def engine_with_image(cache):
         return
     if os.geteuid() != 0 or not (shutil.which("dockerd") and shutil.which("debootstrap")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Docker, or root with dockerd and debootstrap")
+    with private_engine():
+        docker.from_env(timeout=120).api.import_image_from_file(str(base_system(cache)), "longshift-test")
+        yield "longshift-test"
 
+
+@contextmanager
+def private_engine(*, on_this_network=False):
+    """On this machine's network, it makes no bridge and changes no rule, so only host networking works."""
     folder = Path(tempfile.mkdtemp(prefix="dockerd-"))
     host = f"unix://{folder}/socket"
     (folder / "daemon.json").write_text("{}")
-    command = ["unshare", "--net", "--mount", "dockerd", "--host", host, "--iptables=false"]
+    command = ["unshare", *["--net"] * (not on_this_network), "--mount", "dockerd", "--host", host, "--iptables=false"]
+    command += ["--bridge=none", "--ip-forward=false", "--ip-masq=false"] * on_this_network
     command += [f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"]
     command += [f"--config-file={folder}/daemon.json"]
     with (folder / "log").open("w") as log, pytest.MonkeyPatch.context() as patch:
@@ -57,8 +65,7 @@ def engine_with_image(cache):
         try:
             until(lambda: _answers() or daemon.poll() is not None)
             assert daemon.poll() is None, (folder / "log").read_text()
-            docker.from_env(timeout=120).api.import_image_from_file(str(_base_system(cache)), "longshift-test")
-            yield "longshift-test"
+            yield
         finally:
             daemon.terminate()
             daemon.wait(60)
