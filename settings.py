@@ -80,6 +80,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(default=None, repr=False)
     secret_key: str | None = Field(default=None, repr=False)
     local_worker: bool = True
+    drain_seconds: NonNegativeFloat = 60
 
     api_token: Annotated[ApiKey, Field(min_length=16)] | None = Field(default=None, repr=False)
     public_url: WebAddress | None = None
@@ -114,11 +115,12 @@ class Settings(BaseSettings):
     max_workspace_gb: PositiveInt = 20
 
     @classmethod
-    def load(cls) -> "Settings":
+    def load(cls, home: Path | None = None) -> "Settings":
         try:
             environment = {key.lower(): value for key, value in EnvSettingsSource(cls)().items()}
         except SettingsError as error:
             raise BadInput(f'Environment: {error}. Lists and tables are JSON, such as ["/srv"].') from None
+        environment |= {"home": home} if home else {}
         home = Path(environment.get("home") or platformdirs.user_data_path("longshift")).expanduser()
         file = home / "config.toml"
         try:

@@ -23,8 +23,10 @@ from .activities.operators.signals import SignalActivities
 from .activities.preparation import PreparationActivities
 from .activities.reconciler import reconcile_forever
 from .activities.services import Services
+from .activities.shift import NEVER_CUT_SHORT, Shift
 from .activities.steps.attempts import AttemptActivities
 from .activities.steps.plans import PlanActivities
+from .activities.telemetry.wiring import observing
 from .activities.tools.catalog import load_library
 from .activities.tools.dispatch import ToolActivities
 from .ontology.messages import TASK_QUEUE, host_queue
@@ -40,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def working(client: Client, store: Store, settings: Settings) -> AsyncIterator[None]:
+async def working(client: Client, store: Store, settings: Settings) -> AsyncIterator[Shift]:
     """Work for as long as the block lasts. Raises at once if the library is inconsistent."""
     services = Services(settings, store, load_library(settings))
     models = ModelAccess(services)
@@ -61,7 +63,8 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
             # The sandbox imports the workflows anew for each one. `replay` uses it, so the tests keep its checks.
             workflow_runner=UnsandboxedWorkflowRunner(),
             activities=activities,
-            interceptors=[ActivityRules()],
+            interceptors=[shift, *observers, ActivityRules()],
+            graceful_shutdown_timeout=NEVER_CUT_SHORT,
             # Activities mostly wait, for a model, a command or their turn at a workspace.
             max_concurrent_activities=10_000,
             max_concurrent_local_activities=1000,
@@ -69,10 +72,14 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
 
-    async with polling(TASK_QUEUE, WORKFLOWS), polling(host_queue(settings.host_id), []):
+    shift = Shift()
+    async with (
+        observing(services) as observers,
+        shift.of(polling(TASK_QUEUE, WORKFLOWS), polling(host_queue(settings.host_id), [])),
+    ):
         logger.info("Working on %s and %s", TASK_QUEUE, host_queue(settings.host_id))
         reconciler = asyncio.create_task(reconcile_forever(client, services))
         try:
-            yield
+            yield shift
         finally:
             reconciler.cancel()

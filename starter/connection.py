@@ -2,20 +2,24 @@
 
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.envconfig import ClientConfig
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 
+from ..activities.telemetry.wiring import client_interceptors
 from ..ontology.errors import LongshiftError
 from .stack.stack import Stack
 
 
 async def connect_temporal(stack: Stack) -> Client:
     """The local server or, by Temporal's standard variables and profiles, a cluster or Temporal Cloud."""
-    address = stack.settings.temporal_address
+    address, options = stack.settings.temporal_address, ClientConnectConfig()
     try:
         if stack.uses_own_temporal:
-            return await Client.connect(address := stack.temporal.address, data_converter=pydantic_data_converter)
-        options = ClientConfig.load_client_connect_config()
+            address = stack.temporal.address
+        else:
+            options = ClientConfig.load_client_connect_config()
         options["target_host"] = address = address or options.get("target_host", "")
-        return await Client.connect(**options, data_converter=pydantic_data_converter)
-    except (RuntimeError, ValueError) as error:
+        return await Client.connect(
+            **options, data_converter=pydantic_data_converter, interceptors=client_interceptors()
+        )
+    except (RuntimeError, ValueError, OSError) as error:
         raise LongshiftError(f"Cannot connect to Temporal at {address}: {str(error)[:300]}") from None

@@ -87,12 +87,25 @@ async def delete_run(store: Store, temporal: Client, settings: Settings, run_id:
     if project and project.managed and project.name == run_id and len(await store.runs.newest(2, project.name)) == 1:
         await delete_project(store, temporal, settings, project.name)
         return
+    await forget_run(store, temporal, settings, run_id)
+    await Snapshots(store, settings).sweep()
+
+
+async def delete_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
+    await forget_project(store, temporal, settings, name)
+    await Snapshots(store, settings).sweep()
+
+
+async def forget_run(store: Store, temporal: Client, settings: Settings, run_id: str) -> None:
+    """Leaves its project, and its blobs until the next sweep."""
+    _, project = await store.runs.row(run_id) or (None, None)
     _refuse_other_host(project, settings)
     await _refuse_while_finishing(store, project)
     await _delete_runs(store, temporal, settings, [run_id])
 
 
-async def delete_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
+async def forget_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
+    """Leaves its blobs until the next sweep."""
     if not (project := name.isprintable() and await store.runs.project_named(name)):
         raise BadInput(f"No project {name!r}. `longshift runs` shows each run's project.")
     _refuse_other_host(project, settings)
@@ -127,7 +140,6 @@ async def _delete_runs(store: Store, temporal: Client, settings: Settings, run_i
                 if not folder.is_symlink():
                     await asyncio.to_thread(remove_tree, folder)
         await store.runs.delete(run_id)
-    await Snapshots(store, settings).sweep()
 
 
 async def _delete_histories(temporal: Client, workflow_id: str) -> None:

@@ -30,6 +30,7 @@ from .runs import Runs
 from .sealing import Sealer
 from .teams import Teams
 from .tokens import Tokens
+from .traces import Traces
 from .transcript import Transcripts
 
 # What a database that is restarting or out of reach raises. These pass; waiting is the remedy.
@@ -61,6 +62,7 @@ class Store:
     blobs: Blobs
     sealer: Sealer
     access: Access
+    traces: Traces
     container_snapshots: ContainerSnapshots
     endings: Endings
     projects: Projects
@@ -118,6 +120,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
         yield Store(
             *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(notices, OUTAGES), blobs, sealer),
             access=Access(runs, pool, sealer),
+            traces=Traces(pool),
             container_snapshots=ContainerSnapshots(runs, pool),
             projects=Projects(runs),
             teams=Teams(runs),

@@ -216,6 +216,20 @@ class ContainerSnapshotRow(SQLModel, table=True):
     deleted_at: datetime | None = None
 
 
+class TraceRow(SQLModel, table=True):
+    """Only runs that a worker with telemetry has worked on have one."""
+
+    __tablename__ = "traces"  # pyright: ignore[reportAssignmentType]
+    __table_args__ = (sa.Index("ix_traces_open", "run_id", postgresql_where=sa.text("NOT finished")),)
+
+    run_id: str = Field(primary_key=True, foreign_key="build_runs.id", ondelete="CASCADE")
+    seed: str
+    parent: str | None = None
+    sealed_slot: str | None = None
+    exported_seq: int = _counter()
+    finished: bool = False
+
+
 class EventRow(SQLModel, table=True):
     __tablename__ = "events"  # pyright: ignore[reportAssignmentType]
     __table_args__ = (

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.security import HTTPBearer
 
+from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
 from . import files, jobs, library, logs, projects, questions, runs, starting, teams, tokens
 from .context import keep_readers_to_reading
@@ -45,5 +46,6 @@ def application(client: Longshift, host: str) -> FastAPI:
         app.include_router(module.router, dependencies=checks)
     for router in (health, tokens.public, files.public):
         app.include_router(router)
+    app.add_middleware(continuing_traces)
     app.add_middleware(Guard, client=client, host=host)
     return app

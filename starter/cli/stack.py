@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from . import upkeep
 from .options import Json
 
 if TYPE_CHECKING:
@@ -84,39 +85,39 @@ async def doctor(*, json: Json = False) -> int:
 
 
 def worker(*, no_stack: Annotated[bool, Parameter(show=False)] = False) -> None:
-    """Run a worker in the foreground, until it is interrupted."""
-    import asyncio
-    import gc
+    """Run a worker in the foreground. SIGTERM lets the work under way finish; Ctrl-C stops at once."""
     import logging
-    import os
-    import signal
 
     import uvloop
 
     from ...activities.tools.catalog import load_library
-    from ...store.database import open_store
-    from ...worker import working
-    from ..connection import connect_temporal
-
-    async def work(stack: "Stack") -> None:
-        if not no_stack:
-            await stack.up(worker=False)
-        stopping = asyncio.Event()
-        for how in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(how, stopping.set)
-        temporal = await connect_temporal(stack)
-        async with open_store(stack.settings, stack.database_url) as store, working(temporal, store, stack.settings):
-            gc.freeze()  # Or every full collection walks all that was imported, while no turn moves.
-            with stack.listed_as_worker():
-                await stopping.wait()
-            # Nothing is lost by leaving at once, and a polite goodbye to a dead server never ends.
-            asyncio.get_running_loop().call_later(2, os._exit, 0)
+    from ..worker_process import work
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("longshift").setLevel(logging.INFO)
     stack = _stack()
     load_library(stack.settings)
-    uvloop.run(work(stack))
+    uvloop.run(work(stack, start_servers=not no_stack))
+
+
+async def health(*, alive: bool = False, json: Json = False) -> int:
+    """Say whether this home's worker can work, for Docker and Kubernetes. Exits with 1 if not.
+
+    Parameters
+    ----------
+    alive
+        Fail only for what a restart can mend: a worker that is gone or stuck.
+    """
+    from pydantic_core import to_json
+
+    from ...settings import Settings
+    from ..health import problems_of
+
+    problems = await problems_of(Settings.load(), only_alive=alive)
+    print(
+        to_json({"healthy": not problems, "problems": problems}).decode() if json else "\n".join(problems) or "Healthy."
+    )
+    return int(bool(problems))
 
 
 def service(action: Literal["install", "uninstall"], /, *, json: Json = False) -> None:
@@ -129,4 +130,4 @@ def service(action: Literal["install", "uninstall"], /, *, json: Json = False) -
     print_json({"file": file}) if json else print(done)
 
 
-COMMANDS = (up, down, status, doctor, worker, service)
+COMMANDS = (up, down, status, doctor, worker, health, service, *upkeep.COMMANDS)

@@ -13,7 +13,7 @@ _MIGRATION_LOCK = 0x4C53_0001
 REVISIONS = sorted(file.name.split("_")[0] for file in _FOLDER.glob("versions/[0-9]*.py"))
 
 
-def upgrade(connection: Connection, current: str | None) -> None:
+def upgrade(connection: Connection, current: str | None, to: str = "head") -> None:
     if current is not None and current not in REVISIONS:
         raise LongshiftError(f"The database (schema {current}) is newer than this Longshift. Upgrade Longshift.")
     from alembic import command
@@ -23,4 +23,4 @@ def upgrade(connection: Connection, current: str | None) -> None:
     connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, to)

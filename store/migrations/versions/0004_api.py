@@ -1,4 +1,4 @@
-"""Saved teams, roles, prompts and settings; API tokens and idempotency keys."""
+"""Saved teams, roles, prompts and settings; API tokens, idempotency keys and traces."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -53,3 +53,12 @@ def upgrade() -> None:
         *_required(sa.Boolean, "is_started"),
         sa.Column("created_at", _TIME, nullable=False, index=True),
     )
+    op.create_table(
+        "traces",
+        sa.Column("run_id", sa.String, sa.ForeignKey("build_runs.id", ondelete="CASCADE"), primary_key=True),
+        *_required(sa.String, "seed"),
+        *(sa.Column(name, sa.String) for name in ("parent", "sealed_slot")),
+        *_required(sa.BigInteger, "exported_seq"),
+        *_required(sa.Boolean, "finished"),
+    )
+    op.create_index("ix_traces_open", "traces", ["run_id"], postgresql_where=sa.text("NOT finished"))
