@@ -9,12 +9,13 @@ from fastapi.security import HTTPBearer
 
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
-from . import files, jobs, library, logs, projects, questions, runs, starting, teams, tokens
+from . import files, jobs, library, logs, projects, questions, runs, starting, streams, teams, tokens
 from .context import keep_readers_to_reading
+from .following import Followers
 from .guard import Guard
 from .problems import EXPECTED, Problem, answer_to
 
-_WITH_A_TOKEN = (starting, runs, logs, files, questions, projects, teams, library, jobs, tokens)
+_WITH_A_TOKEN = (starting, runs, streams, logs, files, questions, projects, teams, library, jobs, tokens)
 _HEALTH_SECONDS = 3
 
 health = APIRouter(tags=["Health"])
@@ -39,7 +40,7 @@ def application(client: Longshift, host: str) -> FastAPI:
         responses={"4XX": {"model": Problem, "description": "Refused"}, 503: {"model": Problem}},
         exception_handlers=dict.fromkeys(EXPECTED, answer_to),
     )
-    app.state.client = client
+    app.state.client, app.state.followers = client, Followers()
     # The guard checks the token. HTTPBearer only says so in the OpenAPI document.
     checks = [Depends(HTTPBearer(auto_error=False)), Depends(keep_readers_to_reading)]
     for module in _WITH_A_TOKEN:

@@ -13,7 +13,13 @@ from ..stack.api import listen
 from ..stack.programs import Report
 from .app import application
 
-_GOODBYE_SECONDS = 2  # Streams never end by themselves. Their readers reconnect.
+_GOODBYE_SECONDS = 2
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.config.app.state.followers.close()  # Or their readers would be cut off, after a wait.
+        await super().shutdown(sockets)
 
 
 async def serve_api(inherited: socket.socket | None, host: str, port: int | None, report: Report) -> None:
@@ -35,7 +41,7 @@ async def serve_api(inherited: socket.socket | None, host: str, port: int | None
                 timeout_graceful_shutdown=_GOODBYE_SECONDS,
             )
             report(f"Serving on http://{host}:{listener.getsockname()[1]}. `longshift open` signs a browser in.")
-            server = uvicorn.Server(config)
+            server = _Server(config)
             for how in (
                 signal.SIGINT,
                 signal.SIGTERM,

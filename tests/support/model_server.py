@@ -24,7 +24,10 @@ class Say:
 
 @dataclass
 class Stream:
-    """Chunks sent as they are. With `broken`, the connection is cut after the last."""
+    """Chunks sent as they are. With `broken`, the connection is cut after the last.
+
+    A `threading.Event` among them holds the rest back until it is set.
+    """
 
     chunks: list
     broken: bool = False
@@ -234,11 +237,19 @@ class ModelServer:
             body = {"error": {"message": reply.body}} if isinstance(reply.body, str) else reply.body
             return web.json_response(body, status=reply.status, headers=reply.headers)
         stream = Stream(_chunks(reply, request)) if isinstance(reply, Say) else reply
-        frames = b"".join(b"data: %s\n\n" % json.dumps(chunk).encode() for chunk in stream.chunks)
-        if not stream.broken:
-            return web.Response(body=frames + b"data: [DONE]\n\n", content_type="text/event-stream")
+        frames = [
+            c if isinstance(c, threading.Event) else b"data: %s\n\n" % json.dumps(c).encode() for c in stream.chunks
+        ]
+        frames += [] if stream.broken else [b"data: [DONE]\n\n"]
+        if not stream.broken and all(isinstance(frame, bytes) for frame in frames):
+            return web.Response(body=b"".join(frames), content_type="text/event-stream")
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(http)
-        await response.write(frames)
-        http.transport.close()
+        for frame in frames:
+            if isinstance(frame, bytes):
+                await response.write(frame)
+            while isinstance(frame, threading.Event) and not frame.is_set():
+                await asyncio.sleep(0.01)
+        if stream.broken:
+            http.transport.close()
         return response
