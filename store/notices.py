@@ -1,7 +1,8 @@
 """Postgres notifications. One connection hears them for the whole process."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import asyncpg
@@ -26,8 +27,9 @@ class Notices:
         async with self._changing:
             if self._connection is None:
                 self._connection = await self._pool.acquire()  # Kept until it breaks, or the pool ends.
+            with self._dropped_on_failure():
                 self._connection.add_termination_listener(self._on_loss)
-            await self._connection.add_listener(channel, self._on_notice)
+                await self._connection.add_listener(channel, self._on_notice)
             self._hearers.setdefault(channel, set()).add(hear)
         return True
 
@@ -36,11 +38,25 @@ class Notices:
             self._hearers.get(channel, set()).discard(hear)
             if self._hearers.get(channel) == set():
                 del self._hearers[channel]
-                await self._connection.remove_listener(channel, self._on_notice)
+                with self._dropped_on_failure():
+                    await self._connection.remove_listener(channel, self._on_notice)
 
     async def send(self, channel: str, *payloads: str) -> None:
         """Each payload must be under 8,000 bytes."""
         await self._pool.execute("SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload", channel, payloads)
+
+    @contextmanager
+    def _dropped_on_failure(self) -> Iterator[None]:
+        """The driver does not always report the end of a connection that fails in use."""
+        try:
+            yield
+        except Exception:
+            if self._connection is not None:
+                with suppress(asyncpg.InterfaceError):  # The pool has taken it back.
+                    self._connection.remove_termination_listener(self._on_loss)
+                    self._connection.terminate()
+                self._on_loss(None)
+            raise
 
     def _on_notice(self, _connection: Any, _pid: int, channel: str, payload: object) -> None:
         for hear in self._hearers.get(channel, ()):

@@ -93,7 +93,9 @@ def said_in_draft(draft: Draft) -> Iterator[Said]:
             yield Said(Key(draft.thread, draft.version.request, slot), text, part.name)
 
 
-def whole_message(id: str, role: Literal["user", "assistant"], text: str, agent: str | None = None) -> list[ag.BaseEvent]:
+def whole_message(
+    id: str, role: Literal["user", "assistant"], text: str, agent: str | None = None
+) -> list[ag.BaseEvent]:
     return [
         ag.TextMessageStartEvent(message_id=id, role=role, name=agent),
         ag.TextMessageContentEvent(message_id=id, delta=text),

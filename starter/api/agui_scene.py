@@ -17,7 +17,7 @@ from .agui_messages import Said, said_in_log, whole_message
 Item = ag.BaseEvent | Said
 
 _BOOKKEEPING = (ev.QuestionAnnounced, ev.AnswerReceived, ev.WorkspaceRecorded, ev.ToolStarted, ev.ThreadStopped)
-_CALL = re.compile(r"[^/]+/c\d{8}")
+_CALL = re.compile(r"c\d{8,}(?=/)")
 
 
 class Thread(NamedTuple):
@@ -202,7 +202,7 @@ def _interrupt(item: ev.Logged, asked: ev.QuestionAsked, owner: str | None) -> a
         id=asked.question_id,
         reason="confirmation" if is_yes_or_no else "input_required",
         message=asked.text,
-        tool_call_id=call[0] if (call := _CALL.match(item.position)) else None,
+        tool_call_id=f"{item.thread_id}/{call[0]}" if (call := _CALL.search(item.position)) else None,
         response_schema={"type": "boolean" if is_yes_or_no else "string"},
         expires_at=(item.processed_at + timedelta(seconds=seconds)).isoformat() if seconds else None,
         subagent_run_id=owner,
