@@ -1,4 +1,4 @@
-"""Keeps the rows of runs and steps equal to what their events say. Usage is summed by the append itself."""
+"""Keeps the rows of runs and steps equal to what their events say, and queues webhooks. The append sums usage."""
 
 import json
 from datetime import datetime, timedelta
@@ -6,7 +6,9 @@ from typing import Any
 
 from ..ontology import events as ev
 from ..ontology.runs import RunStatus, StepKind
+from ..ontology.webhooks import topic_of
 from .endings import CHANNEL
+from .webhooks import enqueue
 
 _PROJECTED = (
     ev.RunRunning
@@ -26,7 +28,7 @@ _LONGEST_STEP_RESULT = 2000
 
 
 def changes_rows(event: ev.Event) -> bool:
-    return isinstance(event, _PROJECTED)
+    return isinstance(event, _PROJECTED) or topic_of(event) is not None
 
 
 def storable(text: str | None) -> str | None:
@@ -43,6 +45,8 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
             *where.values(),
         )
 
+    if topic := topic_of(event):
+        await enqueue(connection, run, seq, topic, at)
     this_run, this_step = {"id": run}, {"run_id": run, "thread_id": thread}
     match event:
         case ev.RunRunning() | ev.RunIdle():

@@ -12,7 +12,7 @@ async def send_to(
     method: str,
     url: httpx2.URL,
     headers: Mapping[str, str],
-    body: AsyncIterator[bytes] | None = None,
+    body: bytes | AsyncIterator[bytes] | None = None,
     target: bytes | None = None,
 ) -> httpx2.Response:
     """The first address that answers gets it, under the URL's name. The response is still to be read."""

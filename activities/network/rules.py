@@ -23,7 +23,7 @@ class Denied(Exception):
         self.host, self.port, self.reason = host, port, reason
 
 
-def _meant(text: str) -> Address:
+def meant_address(text: str) -> Address:
     """Some IPv6 forms carry an IPv4 address, which is what counts."""
     address = ipaddress.ip_address(text)
     if isinstance(address, ipaddress.IPv4Address):
@@ -33,13 +33,13 @@ def _meant(text: str) -> Address:
 
 
 def is_public(text: str) -> bool:
-    address = _meant(text)
+    address = meant_address(text)
     site_local = isinstance(address, ipaddress.IPv6Address) and address.is_site_local
     return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
 
 
 def _is_own(text: str) -> bool:
-    address = _meant(text)
+    address = meant_address(text)
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
         probe.connect((str(address), 9))  # Sends nothing. The kernel only picks a route.
