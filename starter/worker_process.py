@@ -12,6 +12,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from ..activities.shift import Shift
+from ..activities.webhooks import Courier
 from ..store.database import Store, open_store
 from ..worker import working
 from .connection import connect_temporal
@@ -35,11 +36,13 @@ async def work(stack: Stack, *, start_servers: bool) -> None:
         gc.freeze()  # Or every full collection walks all that was imported, while no turn moves.
         with HealthRecord.kept(settings) as record, stack.listed_as_worker():
             checking = asyncio.create_task(_keep_checking(record, temporal, store))
+            delivering = asyncio.create_task(Courier(store, lambda: stack.api_url).deliver_forever())
             await stopping.wait()
             record.is_draining = True
             if not hurrying.is_set():
                 await _drain(shift, settings.drain_seconds, hurrying)
             checking.cancel()
+            delivering.cancel()
         # Nothing is lost by leaving at once, and a polite goodbye to a dead server never ends.
         loop.call_later(_GOODBYE_SECONDS, os._exit, 0)
 

@@ -32,6 +32,7 @@ from .teams import Teams
 from .tokens import Tokens
 from .traces import Traces
 from .transcript import Transcripts
+from .webhooks import Webhooks
 
 # What a database that is restarting or out of reach raises. These pass; waiting is the remedy.
 OUTAGES = (
@@ -71,6 +72,7 @@ class Store:
     tokens: Tokens
     idempotency: Idempotency
     reports: Reports
+    webhooks: Webhooks
 
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
@@ -128,6 +130,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             tokens=Tokens(runs),
             idempotency=Idempotency(runs),
             reports=Reports(pool),
+            webhooks=Webhooks(runs, pool, sealer, notices),
             endings=Endings(notices),
         )
     finally:

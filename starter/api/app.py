@@ -9,13 +9,13 @@ from fastapi.security import HTTPBearer
 
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
-from . import files, jobs, library, logs, projects, questions, runs, starting, streams, teams, tokens
+from . import files, jobs, library, logs, projects, questions, runs, starting, streams, teams, tokens, webhooks
 from .context import keep_readers_to_reading
 from .following import Followers
 from .guard import Guard
 from .problems import EXPECTED, Problem, answer_to
 
-_WITH_A_TOKEN = (starting, runs, streams, logs, files, questions, projects, teams, library, jobs, tokens)
+_WITH_A_TOKEN = (starting, runs, streams, logs, files, questions, projects, teams, library, jobs, tokens, webhooks)
 _HEALTH_SECONDS = 3
 
 health = APIRouter(tags=["Health"])

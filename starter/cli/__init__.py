@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from . import access, operating, reading, records, sandboxes, serving, stack, starting, templates
+from . import access, operating, reading, records, sandboxes, serving, stack, starting, templates, webhooks
 
 app = App(
     name="longshift",
@@ -23,6 +23,7 @@ _GROUPS = {
     "Access": access,
     "The stack": stack,
     "The API and the Studio": serving,
+    "Webhooks": webhooks,
     "Templates": templates,
 }
 for title, module in _GROUPS.items():
