@@ -13,6 +13,7 @@ from ...settings import Settings
 from ...store.database import Store
 
 _LONGEST_TEXT = 8000
+_LONGEST_ATTRIBUTE = 32_000
 _SHORTEST_SECRET = 8  # A shorter one would be blanked out of innocent text.
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
@@ -48,7 +49,9 @@ class Content:
         return self._fit(text) if self.is_wanted and text else None
 
     def json(self, value: Any) -> str | None:
-        return json.dumps(self._fit(value), ensure_ascii=False) if self.is_wanted else None
+        """Left out if it is huge, since a collector would refuse the whole batch for it."""
+        written = json.dumps(self._fit(value), ensure_ascii=False) if self.is_wanted else ""
+        return written if 0 < len(written) <= _LONGEST_ATTRIBUTE else None
 
     def instructions(self, text: str) -> str | None:
         return self.json([_text_part(text)])
