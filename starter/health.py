@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..settings import Settings
@@ -21,7 +21,7 @@ def _record_of(settings: Settings, pid: int) -> Path:
 class HealthRecord:
     def __init__(self, file: Path) -> None:
         self._file = file
-        self.is_draining = False
+        self._is_draining = False
 
     @classmethod
     @contextmanager
@@ -33,10 +33,15 @@ class HealthRecord:
         finally:
             file.unlink(missing_ok=True)
 
+    def note_draining(self) -> None:
+        self._is_draining = True
+        self.write([])
+
     def write(self, problems: list[str]) -> None:
         draft = self._file.with_suffix(".health-draft")
-        draft.write_text(json.dumps(["The worker is draining."] if self.is_draining else problems))
-        draft.replace(self._file)
+        with suppress(OSError):  # A record that grows old says so too.
+            draft.write_text(json.dumps(["The worker is draining."] if self._is_draining else problems))
+            draft.replace(self._file)
 
 
 async def problems_of(settings: Settings, *, only_alive: bool) -> list[str]:
@@ -52,7 +57,7 @@ def _told_by(record: Path, only_alive: bool) -> list[str]:
     try:
         age, problems = time.time() - record.stat().st_mtime, json.loads(record.read_bytes())
     except FileNotFoundError:
-        return ["The worker is stopping."]
+        return ["The worker is stopping, or cannot write to its home."]
     if age > _STALE_SECONDS:
         return [f"The worker has not reported for {age:.0f} s. It is stuck, or cannot write to its home."]
     return [] if only_alive else problems

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 from collections.abc import Awaitable
-from contextlib import suppress
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -38,7 +37,7 @@ async def work(stack: Stack, *, start_servers: bool) -> None:
             checking = asyncio.create_task(_keep_checking(record, temporal, store))
             delivering = asyncio.create_task(Courier(store, lambda: stack.api_url).deliver_forever())
             await stopping.wait()
-            record.is_draining = True
+            record.note_draining()
             if not hurrying.is_set():
                 await _drain(shift, settings.drain_seconds, hurrying)
             checking.cancel()
@@ -64,8 +63,7 @@ async def _keep_checking(record: HealthRecord, temporal: Client, store: Store) -
             _trouble_with("Temporal", temporal.workflow_service.describe_namespace(namespace)),
             _trouble_with("Postgres", store.runs.pulse("")),
         )
-        with suppress(OSError):  # A record that grows old says so too.
-            record.write([problem for problem in found if problem])
+        record.write([problem for problem in found if problem])
         await asyncio.sleep(EVERY_SECONDS)
 
 
