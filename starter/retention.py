@@ -5,25 +5,19 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import text
+from sqlmodel import col, select
 
 from ..activities.workspace.snapshots import Snapshots
 from ..ontology.base import Public
 from ..ontology.errors import BadInput
+from ..ontology.runs import RunOptions
 from ..store.database import Store
+from ..store.tables import BuildRun, Project
 from .client import Longshift
 from .housekeeping import forget_project, forget_run
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LONGEST_AGE = timedelta(days=36500)
-
-# A project that nobody named has the id of the run that it was made for.
-_RUNS = """
-SELECT r.id, r.finished_at, p.name, p.host, p.local_path,
-    coalesce(p.managed AND p.name = r.id AND r.options ->> 'project' IS NULL, false),
-    CASE WHEN r.finished_at IS NULL THEN coalesce(r.options #>> '{fork,run}', r.options ->> 'followUp') END
-FROM build_runs r LEFT JOIN projects p ON p.id = r.project_id ORDER BY r.created_at
-"""
 
 
 class _Stored(NamedTuple):
@@ -91,10 +85,17 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
 
 
 async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
+    query = select(BuildRun.id, BuildRun.finished_at, BuildRun.options, Project).outerjoin(Project)
+    async with store.runs.session() as session:
+        rows = await session.exec(query.order_by(col(BuildRun.created_at)))
     projects = defaultdict(list)
-    async with store.engine.connect() as connection:
-        for row in await connection.execute(text(_RUNS)):
-            projects[(run := _Stored(*row)).project].append(run)
+    for run_id, finished_at, options, project in rows:
+        asked = RunOptions.model_validate(options or {})
+        place = (project.name, project.host, project.local_path) if project else (None, None, None)
+        # A project that nobody named has the id of the run that it was made for.
+        made_it = bool(project and project.managed and project.name == run_id and not asked.project)
+        needs = None if finished_at else asked.fork.run if asked.fork else asked.follow_up
+        projects[place[0]].append(_Stored(run_id, finished_at, *place, made_it, needs))
     return projects
 
 

@@ -89,11 +89,13 @@ class Writer:
         with self.entry(_MANIFEST) as target:
             target.write(manifest.model_dump_json().encode())
 
-    def add(self, name: str, path: Path) -> None:
+    def add(self, name: str, path: Path, within: tuple[Path, ...] = ()) -> None:
         """A file or a tree. The owner's own links, such as one to a shared config.toml, are followed."""
         with self._if_readable(path):
-            folder = Folder((real := path.resolve()).parent, "")
-            self._add(name, folder, real.name, status := real.stat())
+            status, real = path.stat(), path.resolve()
+            if real in within:  # A link back to where it came from.
+                return
+            self._add(name, Folder(real.parent, ""), real.name, status)
             if not stat.S_ISDIR(status.st_mode):
                 return
             for below, found in Folder(real, "").walk():
@@ -101,7 +103,7 @@ class Writer:
                 if found is None:
                     self.unreadable.append(str(real / below))
                 elif stat.S_ISLNK(found.st_mode) and not _may_be_a_link(inner.split("/")):
-                    self.add(inner, real / below)
+                    self.add(inner, real / below, (*within, real))
                 else:
                     with self._if_readable(real / below):
                         self._add(inner, Folder(real, ""), below, found)

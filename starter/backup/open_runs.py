@@ -12,8 +12,10 @@ from ...activities.tools.permissions import security_level
 from ...ontology import events as ev
 from ...ontology.base import Public
 from ...ontology.content import as_blocks
+from ...ontology.messages import thread_workflow_id
 from ...ontology.operators import Question
 from ...ontology.runs import RunStatus, StepStatus
+from ...ontology.state import Orders
 from ...ontology.views import Run
 from ...store.database import Store
 from ...store.log import Position
@@ -51,8 +53,10 @@ async def hold_open_runs(services: Services, temporal: Client, as_of: datetime) 
         await store.log.append(Position(run.id, None, f"restored/{as_of.timestamp()}"), ev.Notice(text=notice))
         if await _waits_for_a_person(store, run, questions):
             held.append(OpenRun(id=run.id, status=run.status, next=f"longshift answer {questions[0].id} TEXT"))
-        elif await _paused(temporal, run.id):
+        elif await _signalled(temporal, run.id, "pause", None):
             for thread in _threads_at_work(run):
+                # Told directly, or it could take a step before its run has passed the pause on.
+                await _signalled(temporal, thread_workflow_id(run.id, thread), "orders", Orders(paused=True))
                 await _give_up_open_calls(services, await services.run(run.id), thread)
             held.append(OpenRun(id=run.id, status=RunStatus.PAUSED, next=f"longshift resume {run.id}, or cancel"))
         else:
@@ -71,9 +75,10 @@ async def _waits_for_a_person(store: Store, run: Run, questions: list[Question])
     return bool(is_asking) and await store.runs.is_only_waiting(run.id)
 
 
-async def _paused(temporal: Client, run_id: str) -> bool:
+async def _signalled(temporal: Client, workflow_id: str, signal: str, payload: object) -> bool:
+    """False if there is no such workflow."""
     try:
-        await temporal.get_workflow_handle(run_id).signal("pause")
+        await temporal.get_workflow_handle(workflow_id).signal(signal, payload)
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise

@@ -9,6 +9,10 @@ from .options import Json
 backup = App(name="backup", help="Save a home in one file, or make a new home from one.")
 
 
+def _runs(count: int) -> str:
+    return f"{count:,} run{'s' * (count != 1)}"
+
+
 @backup.command
 async def create(file: Path, /, *, json: Json = False) -> None:
     """Save the database, Temporal's state, workspaces, keys and settings. Runs stand still for a moment."""
@@ -22,7 +26,9 @@ async def create(file: Path, /, *, json: Json = False) -> None:
         print_json(made)
         return
     print(
-        harmless(f"Wrote {made.file}: {made.runs} runs, {made.size / 1e6:.1f} MB. It holds your keys; keep it private.")
+        harmless(
+            f"Wrote {made.file}: {_runs(made.runs)}, {made.size / 1e6:.2f} MB. It holds your keys; keep it private."
+        )
     )
     for gap in made.not_included:
         print(harmless(f"Not included: {gap}"))
@@ -45,7 +51,7 @@ async def restore(file: Path, /, *, temporal_restored: bool = False, json: Json 
     if json:
         print_json(done)
         return
-    print(harmless(f"Restored {done.runs} runs into {done.home}, as of {done.as_of:%Y-%m-%d %H:%M:%S} UTC."))
+    print(harmless(f"Restored {_runs(done.runs)} into {done.home}, as of {done.as_of:%Y-%m-%d %H:%M:%S} UTC."))
     if done.open_runs:
         print("These were open. Whatever they did after that time is forgotten, and they may do it again:")
         print_table(["RUN", "NOW", "NEXT"], ([run.id, run.status, run.next] for run in done.open_runs))
@@ -79,7 +85,7 @@ async def prune(*, older_than: str, dry_run: bool = False, json: Json = False) -
         print_table(["RUN", "ENDED", "WORKSPACE DELETED"], rows)
     for run, reason in pruned.skipped.items():
         print(harmless(f"Kept {run}: {reason}"))
-    print(f"{'Would delete' if dry_run else 'Deleted'} {len(pruned.runs)} runs.")
+    print(f"{'Would delete' if dry_run else 'Deleted'} {_runs(len(pruned.runs))}.")
 
 
 COMMANDS = (backup, prune)
