@@ -1,0 +1,75 @@
+import { path, send } from "../../core/api.js";
+import { h, redrawing } from "../../core/dom.js";
+import { go } from "../../core/router.js";
+import { me } from "../../core/session.js";
+import { ask } from "../../ui/dialog.js";
+import { field } from "../../ui/forms.js";
+import { bullets, button, callout, link, tag, toast } from "../../ui/parts.js";
+
+const slug = (name) =>
+  name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .replace(/^-|-$/g, "");
+
+function firstSaveFields({ template, basedOn }) {
+  const own = slug(String(template.name ?? ""));
+  const suggested = own === basedOn ? `my-${own}` : own;
+  return field(
+    "Team id",
+    h("input.mono", { name: "id", required: true, value: suggested }),
+    "Runs name the team by this.",
+  );
+}
+
+async function save({ draft, redraw }) {
+  if (draft.unparsed !== null) throw new Error("The JSON tab holds text that is not a template. Mend it first.");
+  await draft.check();
+  if (draft.verdict?.problems.length) throw new Error(`Not saved. ${draft.verdict.problems[0]}`);
+  const isNew = !draft.version;
+  const fields = [
+    isNew && firstSaveFields(draft),
+    field("Note", h("input", { name: "note" }), "What changed, for the history."),
+  ];
+  const saved = await ask(
+    isNew ? "Save as a new team" : `Save version ${draft.version + 1}`,
+    fields,
+    "Save team",
+    (values) => {
+      const id = values.id?.trim() ?? draft.basedOn;
+      const body = {
+        template: { ...draft.template, id },
+        basedOn: draft.basedOn,
+        baseVersion: draft.version,
+        note: values.note || null,
+      };
+      return send("PUT", path`/teams/${id}`, { body });
+    },
+  );
+  if (!saved) return;
+  draft.adopt({ template: saved.template, basedOn: saved.id, version: saved.version });
+  toast(`Saved as version ${saved.version}`);
+  if (isNew) go(path`/teams/${saved.id}`);
+  else redraw();
+}
+
+export function header(designer) {
+  const { draft } = designer;
+  const node = h("div.stack.designer-head");
+  const draw = redrawing(node, (name, version, isUnsaved, notes) => {
+    const origin = draft.basedOn ? "Shipped. Saving makes your own copy." : "Not saved yet";
+    const facts = [draft.basedOn, version ? `Version ${version}` : origin].map((fact) => fact && h("span", fact));
+    const run = draft.basedOn && link("Run", path`#/new?template=${draft.basedOn}`, { symbol: "play" });
+    const saver = button("Save", () => save(designer), { look: "primary", disabled: Boolean(version) && !isUnsaved });
+    const about = h("div.row.wrap", h("span.facts", facts), isUnsaved && tag("Unsaved changes", "warn"));
+    return [
+      h("header.heading", h("div", h("h1", name || "Untitled team"), about), !me.readOnly && h("div.row", run, saver)),
+      notes.length > 0 && callout("warn", "Generation notes", bullets(notes)),
+    ];
+  });
+  const update = () =>
+    draw(draft.template.name, draft.version, draft.isUnsaved, [draft.team.generation_notes ?? []].flat());
+  draft.on("edit", update);
+  update();
+  return node;
+}

@@ -1,0 +1,53 @@
+import { h } from "../../core/dom.js";
+import { group, inputs } from "./inputs.js";
+
+const EFFORTS = [["", "Off"], ...["low", "medium", "high", "xhigh"].map((effort) => [effort, effort])];
+const REQUESTS = [
+  ["", "Default"],
+  ["deny", "Deny"],
+  ["ask", "Ask a person"],
+  ["grant", "Grant"],
+];
+
+export function settingsForm({ draft, schema }) {
+  const outer = inputs(draft);
+  const { text, number, list, choice, tick } = inputs(draft, "team.");
+  const policies = schema.$defs.TeamConfig.properties.network_policy.enum.map((policy) => [policy, policy]);
+  return h(
+    "div.stack.loose",
+    h(
+      "div.stack",
+      h("div.pair", outer.text("name", "Team name"), outer.text("category", "Category")),
+      outer.prose("description", "Description"),
+    ),
+    group(
+      "Model",
+      h(
+        "div.pair",
+        text("config.model", "Team model", { placeholder: "The slot's model" }),
+        choice("config.reasoning_effort", "Reasoning", EFFORTS),
+        number("config.temperature", "Temperature"),
+        number("config.max_tokens", "Longest reply, in tokens"),
+        number("config.context_window", "Context window, in tokens"),
+        draft.team.topology === "roundtable" && number("config.discussion_rounds", "Rounds of discussion"),
+      ),
+    ),
+    group(
+      "Limits",
+      h(
+        "div.pair",
+        number("budget.usd", "Budget in dollars", { hint: "At a budget the run stops and asks." }),
+        number("budget.tokens", "Budget in tokens"),
+        number("step_rounds", "Attempts at owed files", { placeholder: "Default" }),
+        choice("tool_requests", "Calls of a tool that is not held", REQUESTS),
+      ),
+      list("restricted_tools", "Tools that need approval", { hint: "One a line. Each call waits in the inbox." }),
+    ),
+    group(
+      "Sandbox",
+      h("div.pair", text("base_image", "Image", { class: "mono" }), choice("network_policy", "Network", policies)),
+      list("allowed_domains", "Allowed domains", { hint: "One a line." }),
+      tick("persistent_container", "Keep the sandbox for the project's next run"),
+    ),
+  );
+}

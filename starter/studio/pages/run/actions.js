@@ -1,0 +1,59 @@
+import { post } from "../../core/api.js";
+import { h } from "../../core/dom.js";
+import { ask, confirmed } from "../../ui/dialog.js";
+import { field, select } from "../../ui/forms.js";
+import { button } from "../../ui/parts.js";
+import { modelField, starter } from "../../ui/starting.js";
+import { isOver } from "../../ui/status.js";
+import { lastAttempts } from "./steps.js";
+
+/** The finished steps, as numbers and labels. Without a plan, steps are numbered in the order that they began. */
+export function forkPoints(run) {
+  const own = lastAttempts(run).filter((step) => !step.parentThreadId);
+  const steps = run.plan
+    ? run.plan.steps.map((step) => [step.stepNumber, step.description, step.status])
+    : own.slice(-run.totalSteps).map((step, n) => [n + 1, step.agentId, step.status.toLowerCase()]);
+  return steps.filter((step) => step[2] === "completed").map(([number, what]) => [number, `${number}. ${what}`]);
+}
+
+function fork(watch, points) {
+  const start = starter(`${watch.address}/fork`);
+  const fields = [
+    h("p.muted", "A new run starts with the files as they were after that step, and does the other steps anew."),
+    field("After step", select(points, { name: "step", value: points.at(-1)[0] })),
+    field("New request", h("textarea", { name: "message" }), "Empty keeps the request of this run."),
+    modelField(),
+  ];
+  const send = ({ step, message, model }) => start({ afterStep: Number(step), message: message.trim() || null }, model);
+  return ask("Fork this run", fields, "Start fork", send);
+}
+
+function followUp(watch) {
+  const start = starter(`${watch.address}/follow-up`);
+  const hint = "The same team goes on in the same workspace, and knows what this run did.";
+  const fields = [field("What next?", h("textarea", { name: "message", required: true }), hint), modelField()];
+  return ask("Follow up", fields, "Start follow-up", ({ message, model }) => start({ message }, model));
+}
+
+export function actions(watch, points) {
+  async function order(name) {
+    await post(`${watch.address}/${name}`);
+    await watch.reload();
+  }
+  async function cancel() {
+    const choices = { yes: "Cancel the run", no: "Keep it going" };
+    if (await confirmed("Cancel this run?", "Its agents and commands stop. Its files stay.", choices)) {
+      await order("cancel");
+    }
+  }
+  const [label, name, symbol] =
+    watch.run.status === "Paused" ? ["Resume", "resume", "play"] : ["Pause", "pause", "pause"];
+  return [
+    !isOver(watch.run) && [
+      button(label, () => order(name), { symbol, "data-key": "pause" }),
+      button("Cancel", cancel, { symbol: "stop" }),
+    ],
+    points.length > 0 && button("Fork", () => fork(watch, points), { symbol: "fork" }),
+    button("Follow up", () => followUp(watch), { symbol: "arrow" }),
+  ];
+}
