@@ -9,13 +9,27 @@ from fastapi.security import HTTPBearer
 
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
-from . import files, jobs, library, logs, projects, questions, runs, starting, streams, teams, tokens, webhooks
+from . import files, jobs, library, logs, projects, questions, runs, starting, streams, studio, teams, tokens, webhooks
 from .context import keep_readers_to_reading
 from .following import Followers
 from .guard import Guard
 from .problems import EXPECTED, Problem, answer_to
 
-_WITH_A_TOKEN = (starting, runs, streams, logs, files, questions, projects, teams, library, jobs, tokens, webhooks)
+_WITH_A_TOKEN = (
+    starting,
+    runs,
+    streams,
+    logs,
+    files,
+    questions,
+    projects,
+    teams,
+    library,
+    jobs,
+    tokens,
+    webhooks,
+    studio,
+)
 _HEALTH_SECONDS = 3
 
 health = APIRouter(tags=["Health"])
@@ -45,7 +59,7 @@ def application(client: Longshift, host: str) -> FastAPI:
     checks = [Depends(HTTPBearer(auto_error=False)), Depends(keep_readers_to_reading)]
     for module in _WITH_A_TOKEN:
         app.include_router(module.router, dependencies=checks)
-    for router in (health, tokens.public, files.public):
+    for router in (health, tokens.public, files.public, studio.public):
         app.include_router(router)
     app.add_middleware(continuing_traces)
     app.add_middleware(Guard, client=client, host=host)
