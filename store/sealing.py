@@ -16,7 +16,7 @@ class Sealer:
     def _fernet(self) -> Fernet:
         key = self._settings.secret_key or self._settings.remembered("secret.key", Fernet.generate_key().decode())
         try:
-            return Fernet(key)
+            return Fernet(key.strip().replace("+", "-").replace("/", "_"))  # It takes only the URL-safe alphabet.
         except ValueError:
             raise BadInput("secret_key must be 32 bytes in base64, as from `openssl rand -base64 32`.") from None
 
