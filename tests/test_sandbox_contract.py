@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import time
 
 import docker
 import pytest
@@ -166,6 +167,21 @@ async def test_a_snapshot_holds_what_was_installed(box, tmp_path):
     await box.remove()
     await box.start(snapshot=box.snapshot)
     assert await box.output("cat /tmp/note") == "saved"
+
+
+@pytest.mark.parametrize("backend", ["docker"], indirect=True)
+async def test_a_command_waits_for_a_snapshot_that_is_being_taken(box):
+    await box.output("head -c 40000000 /dev/urandom > /tmp/bulk")
+    api, began = docker.from_env().api, f"{time.time():f}"
+    saving = asyncio.create_task(box.sandbox.save(box.snapshot))
+    await eventually(lambda: api.inspect_container(box.sandbox.name)["State"]["Paused"])
+
+    await box.output("echo during > /tmp/note")
+    await saving
+
+    history = api.events(began, f"{time.time():f}", {"container": box.sandbox.name}, decode=True)
+    actions = [event["Action"].partition(":")[0] for event in history]
+    assert actions[actions.index("pause") :][:3] == ["pause", "commit", "unpause"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The Docker backend: a container with no network, which commands are executed in, and the relay in another."""
 
 import asyncio
+import fcntl
 import io
 import os
 import re
@@ -30,6 +31,7 @@ from .protocol import (
 )
 
 _BIRTH = "/.longshift-born"
+_SAVING = "saving.lock"
 # Commands can write to the .pid file, so the process that it names must also name the job.
 _IS_RUNNING = f'grep -qa "$1" "/proc/$(cat "{OUTPUTS}/$1.pid")/cmdline"'
 _KILL = """
@@ -102,7 +104,9 @@ class DockerContainer:
         self.spec.make_folder()
         (self.spec.folder / "docker").touch()  # Whoever clears the folder away must ask the engine too.
         try:
-            return await asking(self._wake)
+            while not (life := await asking(self._wake)):
+                await asyncio.sleep(0.2)
+            return life
         except APIError as error:
             if error.status_code in (404, 409) and "container" in str(error.explanation):
                 raise ConnectionError(error.explanation) from None  # It is being removed, and the next try makes one.
@@ -138,7 +142,7 @@ class DockerContainer:
     async def save(self, snapshot: Path) -> int:
         snapshot.mkdir()
         (snapshot / "docker").touch()
-        await asking(lambda: engine().api.commit(self.name, name_of(snapshot)))
+        await asking(lambda: self._commit(snapshot))
         return (await asking(self.other_disk_use))[0]
 
     async def start_relay(self, socket: Path) -> None:
@@ -173,13 +177,25 @@ class DockerContainer:
                 counts[limit] = int(dict(map(str.split, file.read_text().splitlines()))[_COUNTERS[limit][2]])
         return counts
 
-    def _wake(self) -> Life:
+    def _commit(self, snapshot: Path) -> None:
+        with (self.spec.folder / _SAVING).open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            engine().api.commit(self.name, name_of(snapshot))
+
+    def _wake(self) -> Life | None:
+        """None while a snapshot is being taken, for which the container must stay paused, or stopped."""
         try:
             container = engine().containers.get(self.name)
         except NotFound:
             container = self._create()
         if container.status != "running":
-            container.unpause() if container.status == "paused" else container.start()
+            with (self.spec.folder / _SAVING).open("w") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return None
+                container.reload()  # A snapshot may have ended just now.
+                container.unpause() if container.status == "paused" else container.start()
             code, output = _shell(container, f"timeout 9 true && {{ [ -e {_BIRTH} ] || touch {_BIRTH}; }}")
             if code:
                 raise SandboxError(f"The image {self.spec.image} needs `sh` and `timeout`: {output}")
