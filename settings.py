@@ -1,6 +1,7 @@
 """Settings: `config.toml` in the home folder, overridden by environment variables."""
 
 import os
+import re
 import secrets
 import tempfile
 import tomllib
@@ -28,6 +29,12 @@ def _web_address(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("must be a URL such as http://localhost:8080/v1")
     return parts.geturl().rstrip("/")
+
+
+def _bucket_address(url: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[\w.=-]+)*/?", url.strip(), re.ASCII):
+        raise ValueError("must look like s3://bucket/prefix, with credentials in the AWS_ variables")
+    return url.strip().rstrip("/")
 
 
 def _header_safe(key: str) -> str:
@@ -81,6 +88,8 @@ class Settings(BaseSettings):
     secret_key: str | None = Field(default=None, repr=False)
     local_worker: bool = True
     drain_seconds: NonNegativeFloat = 60
+    blob_url: Annotated[str, AfterValidator(_bucket_address)] | None = None
+    host_lost_after_seconds: Annotated[int, Field(ge=5, le=10**9)] = 600
 
     api_token: Annotated[ApiKey, Field(min_length=16)] | None = Field(default=None, repr=False)
     public_url: WebAddress | None = None

@@ -14,6 +14,9 @@ from .activities.closing import ClosingActivities
 from .activities.gates.decisions import DecisionActivities
 from .activities.gates.outputs import GateActivities
 from .activities.gates.reviews import ReviewActivities
+from .activities.hosts.errands import ErrandActivities
+from .activities.hosts.placement import Placement
+from .activities.hosts.watch import Watch
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
 from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
@@ -35,8 +38,9 @@ from .store.database import Store
 from .workflows.agent_thread import AgentThread
 from .workflows.build_run import BuildRun
 from .workflows.finishing_pass import FinishingPass
+from .workflows.restore_workspace import RestoreWorkspace
 
-WORKFLOWS = [BuildRun, AgentThread, FinishingPass]
+WORKFLOWS = [BuildRun, AgentThread, FinishingPass, RestoreWorkspace]
 
 logger = logging.getLogger(__name__)
 
@@ -45,12 +49,15 @@ logger = logging.getLogger(__name__)
 async def working(client: Client, store: Store, settings: Settings) -> AsyncIterator[Shift]:
     """Work for as long as the block lasts. Raises at once if the library is inconsistent."""
     services = Services(settings, store, load_library(settings))
-    models = ModelAccess(services)
+    models, placement = ModelAccess(services), Placement(services)
+    if store.blobs.bucket:
+        await store.blobs.bucket.check()
     groups = [
         *(group(services) for group in (AdmissionActivities, PreparationActivities, ClosingActivities)),
         *(group(services) for group in (AttemptActivities, PlanActivities, ToolActivities, GateActivities)),
         *(group(services) for group in (SignalActivities, QuestionActivities, FinishingActivities)),
         *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
+        ErrandActivities(services, placement),
     ]
     # Every public method of these classes is an activity.
     activities = [getattr(group, name) for group in groups for name in dir(group) if not name.startswith("_")]
@@ -63,7 +70,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
             # The sandbox imports the workflows anew for each one. `replay` uses it, so the tests keep its checks.
             workflow_runner=UnsandboxedWorkflowRunner(),
             activities=activities,
-            interceptors=[shift, *observers, ActivityRules()],
+            interceptors=[shift, *observers, ActivityRules(), placement],
             graceful_shutdown_timeout=NEVER_CUT_SHORT,
             # Activities mostly wait, for a model, a command or their turn at a workspace.
             max_concurrent_activities=10_000,
@@ -78,8 +85,10 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         shift.of(polling(TASK_QUEUE, WORKFLOWS), polling(host_queue(settings.host_id), [])),
     ):
         logger.info("Working on %s and %s", TASK_QUEUE, host_queue(settings.host_id))
-        reconciler = asyncio.create_task(reconcile_forever(client, services))
+        reconciler = asyncio.create_task(reconcile_forever(client, services, placement))
+        watch = asyncio.create_task(Watch(client, services, lambda queue: polling(queue, [])).keep())
         try:
             yield shift
         finally:
             reconciler.cancel()
+            watch.cancel()

@@ -77,7 +77,7 @@ class AdmissionActivities:
             taken: dict[str, object] = {"template": request.template or source.template}
             if request.fork:
                 await find_cut(store, point := request.fork.model_copy(update={"run": source.id}))
-                if project.host != self._services.settings.host_id:
+                if project.host != self._services.settings.host_id and not store.blobs.bucket:
                     raise BadInput(f"Run {source.id} has its files on host {project.host}. Give that as `host`.")
                 if request.project and await store.runs.project_named(request.project):
                     raise BadInput(f"A fork needs a new project, and {request.project!r} exists.")

@@ -23,13 +23,13 @@ class ClosingActivities:
 
     @activity.defn(name="CloseRun")
     async def close(self, close: CloseRun) -> RunResult:
-        services, end = self._services, Position(close.run, None, "end")
-        if not (recorded := await services.log.at(end)):
+        services = self._services
+        if not (recorded := await services.log.at(Position(close.run, None, "end"))):
             run = services.here(await services.run(close.run))
             await end_sandboxes(services, run)
             await services.mcp.close(run)
             await self._close_open_steps(run, close.error or "The run was cancelled.")
-            recorded = await services.log.append(end, await self._ending(run, close))
+            recorded = await services.log.append(run.at("end"), await self._ending(run, close))
         ended = only(recorded, ev.RunEnded)
         if close.status == RunStatus.FAILED and ended.error != close.error:  # As when a finished run is reset.
             return RunResult(id=close.run, status=close.status, error=close.error)
@@ -52,12 +52,13 @@ class ClosingActivities:
 
     async def _ending(self, run: PinnedRun, close: CloseRun) -> ev.RunEnded:
         services, ending = self._services, ev.RunEnded(status=close.status, error=close.error)
-        if not (start := first(await services.log.at(run.at("workspace")), ev.WorkspaceRecorded)):
+        start = first(await services.log.at(run.at("workspace")), ev.WorkspaceRecorded)
+        if not (start and run.is_here):  # A run can be given up while its host is lost.
             return ending
         before = await services.snapshots.manifest(start.snapshot)
         try:
-            async with services.snapshots.taken(run.project, tidy=True) as (snapshot, now):
-                await services.log.append(run.at("final-workspace"), ev.WorkspaceRecorded(snapshot=snapshot))
+            async with services.recording(run, tidy=True) as (recorded, now):
+                await services.log.append(run.at("final-workspace"), recorded)
         except (LongshiftError, OSError) as error:
             if isinstance(error, ConnectionError):
                 raise

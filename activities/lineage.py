@@ -15,7 +15,7 @@ from .services import PinnedRun, Services
 _RUNS_REMEMBERED = 5
 _LONGEST_REMARK = 2000
 # Questions belong to the run that asked them. A fork keeps what came of them, which is in its threads.
-_NOT_COPIED = (ev.QuestionAsked, ev.Notice)
+_NOT_COPIED = (ev.QuestionAsked, ev.Notice, ev.CommandStarted)
 _COPIED_FROM_THE_RUN = (ev.PlanWritten, ev.SteerQueued, ev.Assessed)
 
 
@@ -81,6 +81,8 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
         head = batch[0]
         if head.seq > cut.seq:
             break
+        if isinstance(head.event, ev.WorkspaceMoved):  # Its steers are no news to a fork.
+            continue
         wanted = cut.keeps(head.thread_id) if head.thread_id else isinstance(batch[-1].event, _COPIED_FROM_THE_RUN)
         events = [_free_of_charge(item.event) for item in batch if not isinstance(item.event, _NOT_COPIED)]
         if wanted and events:
@@ -88,7 +90,7 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
     async with snapshots.taken(run.project) as (_, now):
         if await log.at(run.at("forked")):  # This try stalled, and the run has since begun on the files.
             return cut.inheritance
-        await snapshots.put_back(run.project, await snapshots.manifest(cut.snapshot), now)
+        await snapshots.put_back(run.folder, await snapshots.manifest(cut.snapshot), now)
     # What the fork made is counted from where its run began.
     start = only(await log.at(Position(point.run, None, "workspace")), ev.WorkspaceRecorded)
     await log.append(run.at("workspace"), ev.WorkspaceRecorded(snapshot=start.snapshot))

@@ -47,26 +47,36 @@ class PreparationActivities:
         if (run.options.project or run.options.follow_up) and not run.team.finishing_phase:
             await recall_conversation(services, run)
         if not await services.log.at(run.at("workspace")):
-            async with services.snapshots.taken(run.project) as (snapshot, _):
-                await services.log.append(run.at("workspace"), ev.WorkspaceRecorded(snapshot=snapshot))
+            await self._record(run, "workspace")
         await asyncio.to_thread(_lay_out, run)
         return None
 
     @activity.defn(name="StartSandbox")
     async def start_sandbox(self, run_id: str) -> None:
         run = self._services.here(await self._services.run(run_id))
+        if run.epoch and not run.options.fork:  # It has moved, maybe since its workspace was laid out.
+            await asyncio.to_thread(_lay_out, run)
         make_mount_points(run.team, self._services.settings, run.folder)
         await start_sandboxes(self._services, run)
         await list_served_tools(self._services, run)
+        if run.epoch is not None:
+            await self._record(run, "laid-out")
 
     @activity.defn(name="InitCommand")
     async def init_command(self, init: InitCommand) -> None:
-        await run_init_command(self._services, await self._services.run(init.run), init.index)
+        run = await self._services.run(init.run)
+        await run_init_command(self._services, run, init.index)
+        if run.epoch is not None and init.index == len(run.team.container_init_commands or ()) - 1:
+            await self._record(run, "set-up")  # Or a move before the first step would lose what init made.
 
     @activity.defn(name="SetStatus")
     async def set_status(self, change: SetStatus) -> None:
         event = ev.RunRunning() if change.status == RunStatus.RUNNING else ev.RunIdle(status=change.status)
         await self._services.log.append(Position(change.run, None, f"status{change.change}"), event)
+
+    async def _record(self, run: PinnedRun, moment: str) -> None:
+        async with self._services.recording(run) as (recorded, _):
+            await self._services.log.append(run.at(moment), recorded)
 
 
 def _lay_out(run: PinnedRun) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -14,10 +15,12 @@ from ..ontology.operators import FinishingStep, finishing_workflow_id
 from ..ontology.runs import RunStatus
 from ..store.log import Position
 from .closing import ClosingActivities
+from .hosts.placement import Placement, Stranded
 from .interceptor import RESET_REFUSED
 from .operators.finishing import FinishingActivities
 from .sandbox.backends import reap_containers
 from .sandbox.lifecycle import reap
+from .sandbox.specs import project_owner, run_owner
 from .services import Services
 from .suspects import Suspects
 
@@ -30,29 +33,35 @@ _STOPPED = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.CANCELED
 logger = logging.getLogger(__name__)
 
 
-async def reconcile_forever(client: Client, services: Services) -> None:
+async def reconcile_forever(client: Client, services: Services, placement: Placement) -> None:
     suspects = Suspects(client)
     for round_number in itertools.count():
         await asyncio.sleep(_EVERY_SECONDS)
         try:
             if round_number % _ROUNDS_BETWEEN_ASKING_DOCKER == 0:
                 await reap_containers(services.settings)
-            await _reconcile(client, services, suspects)
+            await _reconcile(client, services, placement, suspects)
         except Exception as error:
             logger.warning("Could not look for abandoned runs: %r", error)
 
 
-async def _reconcile(client: Client, services: Services, suspects: Suspects) -> None:
+async def _reconcile(client: Client, services: Services, placement: Placement, suspects: Suspects) -> None:
     sandboxes = list(services.settings.folder("sandboxes").iterdir())
     rows = await services.store.runs.open_rows()
-    await reap(sandboxes, [row["execution"] or "" for row in rows])
-    mine = {row["id"]: row["created_at"] for row in rows if row["host"] in (None, services.settings.host_id)}
+    me, hosts = services.settings.host_id, services.store.hosts
+    if sandboxes:
+        runs_here = (run_owner(row["execution"]) for row in rows if row["host"] == me)
+        await reap(sandboxes, {*runs_here, *map(project_owner, await hosts.projects_on(me))})
+    answering_for = {None, me, *await hosts.lost_and_awaited()}
+    mine = {row["id"]: row["created_at"] for row in rows if row["host"] in answering_for}
     gates = await services.store.finishing.unfinished()
     passes = {finishing_workflow_id(project): gate.phase1_started_at for project, gate in gates}
     chosen = await suspects.among(mine | passes)
     for row in rows:
         if row["id"] in chosen and (fate := await _fate(client, row["id"], row["execution"], row["created_at"])):
             if row["host"]:
+                with suppress(Stranded):
+                    await placement.bring_here(row["id"])
                 await ClosingActivities(services).close(CloseRun(run=row["id"], status=fate[0], error=fate[1]))
             else:
                 await services.log.append(Position(row["id"], None, "end"), ev.RunEnded(status=fate[0], error=fate[1]))

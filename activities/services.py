@@ -1,14 +1,17 @@
 """What activities share: the store, the library, and each run as it was pinned."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..composition.library import Library
 from ..composition.schema import ProjectTemplate, TeamConfig, TeamNode
@@ -53,6 +56,8 @@ class PinnedRun:
     sandbox_choice: str | None
     options: RunOptions
     replies: dict[str, list[ev.Event]] | None  # A recording that stands in for every model.
+    is_here: bool  # Its files are on this host.
+    epoch: int | None  # Set on its host, if it could move to another.
     # What this worker has worked out from the above.
     tools: "dict[str, Tool] | None" = None
     workbenches: "dict[str, Workbench]" = field(default_factory=dict)
@@ -97,7 +102,7 @@ class PinnedRun:
         )
 
     def at(self, name: str, thread: str | None = None) -> Position:
-        return Position(self.id, thread, name)
+        return Position(self.id, thread, name, self.epoch)
 
 
 class Services:
@@ -109,41 +114,68 @@ class Services:
         self.snapshots = Snapshots(store, settings)
         self.mcp = Connections(settings, store)
         self._pinned: LRUCache[tuple[str, str | None], PinnedRun] = LRUCache(1000)
+        self._writing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, run_id: str) -> PinnedRun:
         if not activity.in_activity():
-            return await self._read_run(run_id)
+            return await self.read_run(run_id)
         # Keyed by the calling workflow too, because the id of a deleted run may be used again.
         key = (run_id, activity.info().workflow_run_id)
         if key not in self._pinned:
-            self._pinned[key] = await self._read_run(run_id)
+            self._pinned[key] = await self.read_run(run_id)
         return self._pinned[key]
 
-    async def _read_run(self, run_id: str) -> PinnedRun:
+    def forget(self, which: Callable[[PinnedRun], bool]) -> list[PinnedRun]:
+        """A run's host is the one thing about it that can change."""
+        return [self._pinned.pop(key) for key, run in list(self._pinned.items()) if which(run)]
+
+    async def read_run(self, run_id: str) -> PinnedRun:
         row, project = await self.store.runs.row(run_id) or (None, None)
         if not (row and project and row.execution and row.agents and row.queue_number):
             raise RunIsOver(f"Run {run_id} is not in the store.")
         template = ProjectTemplate.model_validate(row.template)
         agents = {name: ev.Agent.model_validate(agent) for name, agent in row.agents.items()}
+        is_mine, can_move = project.host == self.settings.host_id, self.store.blobs.bucket is not None
         return PinnedRun(
             *(run_id, row.execution, project, row.queue_number, template, agents, row.sandbox_choice),
             options=RunOptions.model_validate(row.options or {}),
             replies=Recording.model_validate(row.recording).replies if row.recording else None,
+            is_here=is_mine and not (can_move and await self.store.hosts.move_under_way(project)),
+            epoch=row.epoch if is_mine and can_move else None,
         )
 
     async def transcript(self, run: PinnedRun, thread: str) -> Transcript:
         return await self.store.transcripts.load(run.id, thread, run.execution)
 
     def require_host(self, host: str | None) -> None:
-        """Sends a local activity that landed on another machine back, to be queued for the right one."""
+        """For a request that names its host. A worker that answers for a lost one leaves it to wait."""
         if host not in (None, self.settings.host_id):
-            raise ApplicationError(f"This worker is not on host {host}.", type=WRONG_HOST, non_retryable=True)
+            raise ApplicationError(
+                f"This worker is not on host {host}.", type=WRONG_HOST, non_retryable=activity.info().is_local
+            )
 
     def here(self, run: PinnedRun) -> PinnedRun:
-        """For a chore that touches the run's files, and may have begun as a local activity on any machine."""
-        if activity.in_activity() and activity.info().is_local:
-            self.require_host(run.project.host)
+        """Sends a local activity that landed away from the run's files back, to be queued for their host."""
+        if not run.is_here and activity.in_activity() and activity.info().is_local:
+            message, benign = f"The files are on host {run.project.host}.", ApplicationErrorCategory.BENIGN
+            raise ApplicationError(message, type=WRONG_HOST, non_retryable=True, category=benign)
         return run
+
+    def writing(self, run: PinnedRun) -> asyncio.Lock:
+        """Held by a file tool from reading a file until its change is logged and in place."""
+        return self._writing.setdefault(run.id, asyncio.Lock())
+
+    @asynccontextmanager
+    async def recording(
+        self, run: PinnedRun, *, tidy: bool = False
+    ) -> AsyncIterator[tuple[ev.WorkspaceRecorded, Manifest]]:
+        """Record the run's workspace. Log the event inside this block."""
+        as_of = None
+        if run.epoch is not None:  # Its next host must know which changes the snapshot may have missed.
+            async with self.writing(run):
+                as_of = (head := await self.log.head(run.id)) and head.seq
+        async with self.snapshots.taken(run.project, tidy=tidy) as (snapshot, files):
+            yield ev.WorkspaceRecorded(snapshot=snapshot, as_of=as_of), files
 
     async def reply_at(self, run: PinnedRun, at: Position) -> Sequence[ev.Event]:
         """What a model said at a position: in the log or, failing that, in the recording that the run plays."""

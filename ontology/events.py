@@ -16,6 +16,7 @@ from .runs import Absence, FileChange, Lineage, RunStatus, StepKind, StepStatus,
 from .sandboxes import SandboxOrigin
 
 SCHEMA_VERSION = 1
+FROM_THE_ENGINE = "@"  # Begins the id of a steer that no operator sent.
 
 Assessment = Literal["step.verified", "step.trajectory_judged", "agent.reflected", "span.outcome_evaluation_end"]
 SecurityLevel = Literal["Standard", "Elevated", "Restricted"]
@@ -298,6 +299,13 @@ class Ran(Frozen):
     duration_ms: int = 0
 
 
+class CommandStarted(Frozen):
+    """Logged only where a project can move: its next host cannot ask the lost one what had been started."""
+
+    type: Literal["sandbox.command_started"] = "sandbox.command_started"
+    epoch: int
+
+
 class CommandRan(Ran):
     type: Literal["sandbox.command_ran"] = "sandbox.command_ran"
 
@@ -368,6 +376,18 @@ class WorkspaceRestored(Frozen):
     snapshot: str
     replaced_snapshot: str
     to_start: bool  # To how it was before the run, rather than back from an earlier restore.
+
+
+class WorkspaceMoved(Frozen):
+    """The project's host was lost, and another has restored the files as they were last known."""
+
+    type: Literal["workspace.moved"] = "workspace.moved"
+    from_host: str
+    from_path: str
+    to_host: str
+    lost_commands: list[str] = Field(default_factory=list)  # They had ended, but their changes were not recorded yet.
+    unknown_commands: list[str] = Field(default_factory=list)  # They were running.
+    lost_paths: list[str] = Field(default_factory=list)  # No snapshot holds their content.
 
 
 class SandboxStarted(Frozen):
@@ -478,8 +498,10 @@ Event = Annotated[
     | PlanWritten
     | WorkspaceRecorded
     | WorkspaceRestored
+    | WorkspaceMoved
     | SandboxStarted
     | InitCommandRan
+    | CommandStarted
     | CommandRan
     | SandboxClaimed
     | PortPublished

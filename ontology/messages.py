@@ -209,7 +209,6 @@ class TurnResult(Worked):
 
 class ToolCall(Turn):
     index: int
-    host: str
     children: list[str] | None = None  # The threads that did what the call dispatched.
 
 
@@ -280,3 +279,9 @@ class CloseRun(Frozen):
     status: RunStatus
     error: str | None = None
     result_thread: str | None = None
+
+
+class Restore(Frozen):
+    run: str
+    undo: bool = False
+    to: str | None = None

@@ -181,9 +181,11 @@ class RunHandle:
 
     async def restore(self, *, undo: bool = False, to: str | None = None) -> Restoration:
         """Put the workspace back as it was before the run, before the last such restore, or as any restore found it."""
+        from ..ontology.messages import Restore
         from .housekeeping import restore
 
-        return await restore(await self._client.store(), self._client.settings, self.id, undo=undo, to=to)
+        client, wish = self._client, Restore(run=self.id, undo=undo, to=to)
+        return await restore(await client.store(), lambda: client.temporal(worker=False), client.settings, wish)
 
     async def delete(self) -> None:
         from .housekeeping import delete_run

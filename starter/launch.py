@@ -92,7 +92,9 @@ async def plan_request(client: "Longshift", request: RunRequest) -> Launch:
     written = None
     if request.goes_on_from:
         row, project = await store.runs.started(request.goes_on_from)
-        changes["host"], written = project.host, row.template
+        written = row.template
+        if request.fork and not settings.blob_url:  # No other host has its files.
+            changes["host"] = project.host
     if written is None or request.template is not None:
         changes["template"] = written = await template_of(store, request)
     if request.workspace and settings.local_worker and request.host in (None, settings.host_id):

@@ -16,9 +16,11 @@ from ..settings import Settings
 from . import migrations
 from .access import Access
 from .blobs import Blobs
+from .bucket import Bucket
 from .container_snapshots import ContainerSnapshots
 from .endings import Endings
 from .finishing import FinishingGates
+from .hosts import Hosts
 from .idempotency import Idempotency
 from .library import SavedLibrary
 from .live import LiveText
@@ -73,6 +75,7 @@ class Store:
     idempotency: Idempotency
     reports: Reports
     webhooks: Webhooks
+    hosts: Hosts
 
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
@@ -118,7 +121,8 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             async with engine.begin() as connection:
                 await connection.run_sync(migrations.upgrade, current)
         log, runs, notices = EventLog(pool), Runs(engine, pool), Notices(pool)
-        blobs, sealer = Blobs(settings.folder("blobs")), Sealer(settings)
+        bucket = Bucket(settings.blob_url, pool) if settings.blob_url else None
+        blobs, sealer = Blobs(settings.folder("blobs"), bucket), Sealer(settings)
         yield Store(
             *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(notices, OUTAGES), blobs, sealer),
             access=Access(runs, pool, sealer),
@@ -132,6 +136,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             reports=Reports(pool),
             webhooks=Webhooks(runs, pool, sealer, notices),
             endings=Endings(notices),
+            hosts=Hosts(runs, pool),
         )
     finally:
         pool.terminate()

@@ -25,8 +25,8 @@ _APPEND = f"""
 WITH run AS (
     UPDATE build_runs
     SET last_seq = last_seq + cardinality($5::text[]),
-        {", ".join(f"{name} = {name} + ${number}" for number, name in enumerate(Usage.model_fields, 9))}
-    WHERE id = $1 AND (finished_at IS NULL OR $8)
+        {", ".join(f"{name} = {name} + ${number}" for number, name in enumerate(Usage.model_fields, 10))}
+    WHERE id = $1 AND (finished_at IS NULL OR $8) AND epoch = coalesce($9, epoch)
     RETURNING last_seq - cardinality($5::text[]) AS base
 )
 INSERT INTO events (run_id, seq, position, part, thread_id, type, subject, schema_version, processed_at, body)
@@ -40,10 +40,19 @@ class RunIsOver(LongshiftError):
     """The run has ended or was deleted, so whatever still works for it must stop."""
 
 
+class Fenced(ConnectionError):
+    """The run's project has moved, and its old host may log nothing more. The next try goes to the new one."""
+
+    def __init__(self, run: str) -> None:
+        super().__init__(f"Run {run} has moved to another host.")
+        self.run = run
+
+
 class Position(NamedTuple):
     run: str
     thread: str | None
     name: str
+    epoch: int | None = None  # Given by the project's host, whose appends hold only while the run's epoch is this.
 
     @property
     def key(self) -> str:
@@ -64,6 +73,8 @@ def _subject(event: ev.Event) -> str | None:
             return "sources"
         case ev.QuestionAsked(kind="budget"):
             return "budget"
+        case ev.WorkspaceMoved():
+            return "moved"
         case ev.PlanWritten():
             return "plan"
         case ev.SandboxClaimed():
@@ -110,7 +121,7 @@ class EventLog:
         now = datetime.now(UTC)
         usage = sum((e.model_usage for e in events if isinstance(e, ev.ModelRequestEnd)), Usage())
         columns = [e.type for e in events], [_subject(e) for e in events], [e.model_dump_json() for e in events]
-        arguments = (at.run, at.key, at.thread, now, *columns, after_end, *(value for _, value in usage))
+        arguments = (at.run, at.key, at.thread, now, *columns, after_end, at.epoch, *(value for _, value in usage))
         try:
             async with self._pool.acquire() as connection:
                 if not any(map(changes_rows, events)):
@@ -124,6 +135,9 @@ class EventLog:
             seq = None
         if seq:
             return events
+        moved = "SELECT epoch <> $2 FROM build_runs WHERE id = $1"
+        if at.epoch is not None and await self._pool.fetchval(moved, at.run, at.epoch):
+            raise Fenced(at.run)
         if recorded := await self.at(at):
             return recorded
         raise RunIsOver(f"Run {at.run} has ended.")

@@ -77,6 +77,9 @@ class BuildRun(SQLModel, table=True):
     agents: dict[str, Any] | None = json_column()
     options: dict[str, Any] | None = json_column()
 
+    # Raised when the project moves to another host, which fences the old one off.
+    epoch: int = 0
+
     # Projected from the log, in the transaction that appends to it.
     last_seq: int = _counter()
     status: str = RunStatus.PENDING

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
 from cachetools import LRUCache
@@ -15,8 +16,8 @@ _CACHED_THREADS = 1000
 _IMAGE_SIZE = 6000  # An image costs about as many tokens as this much text.
 
 
-def _steer(text: str) -> str:
-    return f"The operator says: {text}"
+def _steer(steer_id: str, text: str) -> str:
+    return text if steer_id.startswith(ev.FROM_THE_ENGINE) else f"The operator says: {text}"
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Transcript:
                 self._hear(text_of(event.content))
             case ev.SteerDelivered():
                 self.steers[event.steer_id] = event.text
-                self._hear(_steer(event.text))
+                self._hear(_steer(event.steer_id, event.text))
             case ev.PermissionDecided(allowed=True):
                 self.granted.add(event.tool)
             case ev.ModelRequestEnd(purpose="turn"):
@@ -113,7 +114,7 @@ class Transcript:
                 self.exchanges = [e for e in self.exchanges if e.seq >= event.first_kept_seq]
                 # What an operator said is never left to a summary.
                 shown = [self.task, *(text for exchange in self.exchanges for text in exchange.follow_ups)]
-                dropped = [text for text in map(_steer, self.steers.values()) if not any(text in s for s in shown)]
+                dropped = [text for text in starmap(_steer, self.steers.items()) if not any(text in s for s in shown)]
                 self.summary = "\n\n".join([event.summary, *dropped])
                 self.exchanges_size = sum(exchange.size for exchange in self.exchanges)
                 self.just_compacted, self.counted = True, None

@@ -121,7 +121,7 @@ class AgentLoop:
 
     async def _run_call(self, index: int, planned: Call) -> CallResult:
         state, host = self._state, self._state.rules.host
-        request = ToolCall(**dict(self._position()), index=index, host=host)
+        request = ToolCall(**dict(self._position()), index=index)
         result = await self._perform(ToolActivities.call, request, planned.label, host=host, quick=planned.quick)
         if result.dispatch is None:
             return result

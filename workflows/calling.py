@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -16,8 +17,11 @@ with workflow.unsafe.imports_passed_through():
 _HISTORY_EVENTS = 1000
 _SUMMARY_BYTES = 300
 _UNBOUNDED = timedelta(days=365)  # Each activity bounds its own waits, and can say what it gave up on.
+_PATIENCE = timedelta(seconds=15)
 # Activities mark what must not be retried, so everything else is retried for as long as it takes.
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=5))
+# Where each workflow has been told that its project went. Replaying its history tells it again.
+_moved_to: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -40,17 +44,29 @@ def _fitted(summary: str) -> str:
     return summary.encode()[:_SUMMARY_BYTES].decode(errors="ignore")
 
 
-async def call(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:
-    """Run an activity on a workspace's host or, with no host, on any worker."""
-    return await workflow.execute_activity_method(
-        method,
-        request,
-        task_queue=host and host_queue(host),
-        start_to_close_timeout=_UNBOUNDED,
-        heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        retry_policy=_RETRY,
-        summary=_fitted(summary),
-    )
+async def call(
+    method: Method[In, Out], request: In, summary: str, *, host: str | None, now_or_never: bool = False
+) -> Out:
+    """Run an activity on a workspace's host, wherever that has moved, or with no host on any worker.
+
+    `now_or_never` is for work that a person waits for, and would not expect to happen later.
+    """
+    while True:
+        try:
+            return await workflow.execute_activity_method(
+                method,
+                request,
+                task_queue=host and host_queue(_moved_to.get(workflow.instance(), host)),
+                start_to_close_timeout=_UNBOUNDED,
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                schedule_to_start_timeout=_PATIENCE if now_or_never else None,
+                retry_policy=RetryPolicy(maximum_attempts=1) if now_or_never else _RETRY,
+                summary=_fitted(summary),
+            )
+        except ActivityError as error:
+            if not (isinstance(cause := error.cause, ApplicationError) and cause.type == WRONG_HOST and cause.details):
+                raise
+            host = _moved_to[workflow.instance()] = cause.details[0]
 
 
 async def call_quickly(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:

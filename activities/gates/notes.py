@@ -43,8 +43,13 @@ async def review_notes(services: Services, run: PinnedRun, before: Manifest, now
             notes.append(f"At the end of the run, {failure}")
     delivered = {only([i.event], ev.SteerDelivered).steer_id for i in await log.about(run.id, "user.steer_delivered")}
     for steer in (only([item.event], ev.SteerQueued) for item in await log.about(run.id, "user.steer_queued")):
-        if steer.steer_id not in delivered:
+        if steer.steer_id not in delivered and not steer.steer_id.startswith(ev.FROM_THE_ENGINE):
             notes.append(f"A steer reached nobody, because the work had already finished: {steer.text}")
+    for moved in (
+        (only([item.event], ev.WorkspaceMoved) for item in await log.about(run.id, "moved")) if run.epoch else ()
+    ):
+        if affected := [*moved.unknown_commands, *moved.lost_commands, *moved.lost_paths]:
+            notes.append(f"Host {moved.from_host} was lost, and with it the work of: {'; '.join(affected)}")
     if written := await log.latest(run.id, "plan", ev.PlanWritten):
         notes += [f"Plan step {s.step_number} was dropped: {s.description}" for s in written.plan.steps if s.dropped]
     for key in (key for key, events in (run.replies or {}).items() if events):

@@ -108,9 +108,9 @@ class GateActivities:
     async def _gather(self, run: PinnedRun, gate: GateAttempt, transcript: Transcript) -> _Facts:
         services, log, attempt, step = self._services, self._services.log, gate.attempt, gate.attempt.step
         attempt_start = await services.files_at(run, "begin", attempt.thread)
-        async with services.snapshots.taken(run.project) as (snapshot, now):
+        async with services.recording(run) as (taken, now):
             made = await self._made_by_commands(run, transcript, attempt_start, now)
-            stopped = ev.ThreadStopped(reason=gate.end.stop), *made, ev.WorkspaceRecorded(snapshot=snapshot)
+            stopped = ev.ThreadStopped(reason=gate.end.stop), *made, taken
             recorded = await log.append(run.at("stopped", attempt.thread), *stopped)
         now = await services.snapshots.manifest(only(recorded, ev.WorkspaceRecorded).snapshot)
 

@@ -27,6 +27,14 @@ async def best_backend() -> str:
     return "bubblewrap" if sys.platform == "linux" and await docker_engine.why_unusable() else "docker"
 
 
+async def why_unusable(backend: str, settings: Settings) -> str | None:
+    if backend == "docker":
+        from . import docker_engine
+
+        return await docker_engine.why_unusable()
+    return None if bubblewrap_program(settings).exists() else "Bubblewrap is not installed."
+
+
 def open_sandbox(backend: str, spec: SandboxSpec, settings: Settings) -> Sandbox:
     if backend == "docker":
         from .docker_container import DockerContainer

@@ -65,6 +65,7 @@ class Job:
     async def call_off(self) -> None:
         """Kill the command, or keep it from ever starting."""
         if self._status("pid") is None:
+            self._sandbox.spec.make_folder()  # After a move, there is none yet.
             self._files.write(f"{self.name}.pid", b"")
         await self._sandbox.kill(self.name)
 

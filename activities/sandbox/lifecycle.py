@@ -1,4 +1,4 @@
-"""Starting a run's sandboxes, letting them sleep, ending them, and reaping those of runs that died."""
+"""Starting a run's sandboxes, letting them sleep, ending them, and reaping those whose owner died or moved."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -14,7 +14,7 @@ from .backends import best_backend, remove_sandbox, suspend
 from .incidents import log_incidents
 from .jobs import forbid_new_jobs
 from .protocol import SandboxError
-from .specs import owner_of, require_enough, run_owner, stations_in_use, stations_to_start
+from .specs import owner_of, require_enough, stations_in_use, stations_to_start
 from .stations import Station
 from .warden.disk import BASELINE
 from .workbench import Workbench, jobs_prefix
@@ -125,10 +125,10 @@ async def end_sandboxes(services: Services, run: PinnedRun) -> None:
             await remove_sandbox(folder)
 
 
-async def reap(folders: Collection[Path], open_executions: Collection[str]) -> None:
-    """The folders must have been listed before the runs, or a new run's would be taken for a dead one's."""
-    alive = set(map(run_owner, open_executions))
+async def reap(folders: Collection[Path], owners: Collection[str]) -> None:
+    """The folders must have been listed before the owners, or a new one's would be taken for a dead one's."""
     for folder in folders:
         kind, name, *_ = [*folder.name.split("-"), ""]
-        if (kind == "run" and f"run-{name}" not in alive) or (kind == "exec" and not psutil.pid_exists(int(name))):
+        is_orphan = kind in ("run", "project") and f"{kind}-{name}" not in owners
+        if is_orphan or (kind == "exec" and not psutil.pid_exists(int(name))):
             await remove_sandbox(folder)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
-from ...store.log import RunIsOver, only
+from ...store.log import RunIsOver, first, only
 from ..network.rules import Denied
 from ..services import PinnedRun, Services, scratch_folder
 from .backends import open_sandbox
@@ -35,6 +35,11 @@ R = TypeVar("R", bound=ev.Ran)
 def jobs_prefix(run: PinnedRun) -> str:
     """A kept sandbox serves many runs, whose jobs have the same names."""
     return f"{run_owner(run.execution)}/" if run.team.persistent_container else ""
+
+
+async def began_on_lost_host(services: Services, run: PinnedRun, job: str) -> bool:
+    started = first(await services.log.at(run.at(f"job/{job}")), ev.CommandStarted) if run.epoch else None
+    return started is not None and started.epoch != run.epoch
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,8 @@ class Workbench:
                 raise LongshiftError(f"The init command `{ran.command[:2000]}` failed{where}{status}:\n{ran.output}")
 
     async def run(self, name: str, command: str, seconds: int) -> Finished:
+        if await began_on_lost_host(self._services, self._run, name):
+            return Finished(command, self.job(name), Outcome("lost"), "", False, [])
         life, remarks = await self.wake(), []
         has_been_made_anew = any(mark.name != f"used-{life.birth}" for mark in self.folder.glob("used-*"))
         if has_been_made_anew or self._lines_done(life) < len(self.init_commands):
@@ -186,6 +193,9 @@ class Workbench:
         began = job.started_at or time.time()
         status, placeholders = await self.instruct(life)
         launch = Launch(seconds, status.largest_file, status.relay_pid, as_root, placeholders)
+        if (epoch := self._run.epoch) is not None:  # A host that has been fenced off gets no further.
+            started = ev.CommandStarted(epoch=epoch)
+            await self._services.log.append(self._run.at(f"job/{name}"), started, after_end=self.outlives_run)
         outcome = await job.run(command, launch, self._services.settings.max_command_output_mb * 2**20)
         await tell(self.folder, None)
         unlogged = await log_incidents(self._services, self._run, self.folder)

@@ -79,7 +79,7 @@ class AttemptActivities:
         brief = await self._briefing(run, attempt)
         task = await consult(services, run, "subagent_start", position, brief.agent.id, str(brief), kind=step.kind)
         depth = origin and (await services.transcript(run, origin.thread)).start.depth + 1
-        async with services.snapshots.taken(run.project) as (snapshot, files):
+        async with services.recording(run) as (recorded, files):
             concerned = [
                 *(obligation.path for obligation in brief.debt.outputs),
                 *named_files(brief.task or brief.request),
@@ -88,7 +88,7 @@ class AttemptActivities:
             relevant = [path for path in dict.fromkeys(concerned) if path in files and files[path].kind == "file"]
             await services.log.append(
                 position,
-                ev.WorkspaceRecorded(snapshot=snapshot),
+                recorded,
                 ev.StepStarted(
                     agent_id=brief.agent.id,
                     kind=step.kind,

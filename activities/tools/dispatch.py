@@ -5,7 +5,6 @@ import hashlib
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 from temporalio import activity
@@ -61,7 +60,7 @@ async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[e
             )
             recorded = await services.log.append(run.at(call.tool_use_id, thread), unknown)
             closed += [call] * (unknown in recorded)
-            if artifact := first(recorded, ev.ArtifactWritten):
+            if run.is_here and (artifact := first(recorded, ev.ArtifactWritten)):
                 with suppress(OSError, BadInput):
                     changes.settle(services.view(run, transcript.agent).holding(artifact.path), artifact)
     return closed
@@ -70,12 +69,10 @@ async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[e
 class ToolActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._writing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @activity.defn(name="ToolCall")
     async def call(self, request: ToolCall) -> CallResult:
-        self._services.require_host(request.host)
-        run = await self._services.run(request.run)
+        run = self._services.here(await self._services.run(request.run))
         transcript = await self._services.transcript(run, request.thread)
         exchange, wanted = transcript.exchanges[-1], ev.tool_use_id(request.n, request.index)
         if not (call := next((call for call in exchange.calls if call.tool_use_id == wanted), None)):
@@ -121,7 +118,7 @@ class ToolActivities:
                 await result_is_withheld(services, run, turn.thread, index)
 
     async def _in_turn(self, context: Context, call: ev.ToolUse, at: Position) -> Sequence[ev.Event] | CallResult:
-        async with self._writing.setdefault(context.run.id, asyncio.Lock()):
+        async with self._services.writing(context.run):
             return await self._perform(context, call, at)
 
     async def _perform(self, context: Context, call: ev.ToolUse, at: Position) -> Sequence[ev.Event] | CallResult:

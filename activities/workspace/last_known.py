@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from ...ontology import events as ev
 from ...ontology.files import Entry, Manifest
+from ...store.blobs import MissingBlob
+from ...store.database import Store
 from ...store.log import EventLog, only
+from ...store.tables import Project
 from .snapshots import Snapshots
 
 _NEW_FILE, _NEW_FOLDER = Entry("file", mode=0o644), Entry("folder", mode=0o755)
@@ -14,7 +17,8 @@ _NEW_FILE, _NEW_FOLDER = Entry("file", mode=0o644), Entry("folder", mode=0o755)
 
 class Known(NamedTuple):
     files: Manifest
-    as_of: int  # What commands did to the files after this event is not in them.
+    run: str | None = None  # The one that last worked on them.
+    as_of: int = 0  # What its commands did after this event is not in them.
 
 
 async def last_known(log: EventLog, snapshots: Snapshots, run_id: str) -> Known | None:
@@ -26,7 +30,28 @@ async def last_known(log: EventLog, snapshots: Snapshots, run_id: str) -> Known 
     event = only([newest.event], ev.WorkspaceRecorded)
     as_of = min(event.as_of or newest.seq, newest.seq)
     since = (only([item.event], ev.ArtifactWritten) for item in await log.artifacts(run_id) if item.seq > as_of)
-    return Known(with_changes(await snapshots.manifest(event.snapshot), since), as_of)
+    return Known(with_changes(await snapshots.manifest(event.snapshot), since), run_id, as_of)
+
+
+async def last_known_of_project(store: Store, snapshots: Snapshots, project: Project) -> Known | None:
+    if not (record := await store.hosts.newest_record(project)):
+        return None
+    if record.run and record.is_of_the_run:
+        return await last_known(store.log, snapshots, record.run)
+    return Known(await snapshots.manifest(record.snapshot))
+
+
+async def keep_beyond(store: Store, snapshots: Snapshots, project: Project, run_id: str) -> None:
+    """Before a run is deleted. If it holds the last word on its project's files, a move would bring back older ones."""
+    record = store.blobs.bucket and project.managed and await store.hosts.newest_record(project)
+    if record and record.run == run_id:
+        async with snapshots.holding(exclusive=False):
+            try:
+                known = await last_known_of_project(store, snapshots, project)
+            except MissingBlob:  # It is from before the bucket. That it cannot be had keeps the project in place.
+                known = None
+            snapshot = await snapshots.of_stored(known.files) if known else record.snapshot
+            await store.hosts.keep_files(project, snapshot, record.at)
 
 
 def with_changes(recorded: Manifest, changes: Iterable[ev.ArtifactWritten]) -> Manifest:

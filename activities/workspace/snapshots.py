@@ -7,7 +7,7 @@ import os
 import stat
 import time
 import zlib
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -52,6 +52,11 @@ class Snapshots:
             await self._share_snapshot(snapshot, files, latest)
             yield snapshot, files
 
+    async def of_stored(self, files: Manifest) -> str:
+        """A snapshot of files whose content is stored already. Hold the store until it is referred to."""
+        await self.share([snapshot := await asyncio.to_thread(self._store_listing, [None, files])])
+        return snapshot
+
     async def manifest(self, snapshot: str) -> Manifest:
         """Raises MissingBlob."""
         await self._parts_of(snapshot)
@@ -78,11 +83,11 @@ class Snapshots:
 
         return read
 
-    async def put_back(self, project: Project, wanted: Manifest, now: Manifest) -> None:
+    async def put_back(self, folder: Folder, wanted: Manifest, now: Manifest) -> None:
         """No file is touched until all that is needed is at hand."""
         differing = await asyncio.to_thread(differing_paths, wanted, now)
         await self._blobs.fetch_all(contents_of(map(wanted.get, differing)))
-        await asyncio.to_thread(self._restore, folder_of(project), wanted, now, differing)
+        await asyncio.to_thread(self._restore, folder, wanted, now, differing)
 
     async def sweep(self) -> None:
         """Delete the blobs that no run refers to."""
@@ -93,6 +98,7 @@ class Snapshots:
 
     async def _in_use(self) -> set[str]:
         snapshots, keep = await self._store.log.blobs_in_use()
+        snapshots |= await self._store.hosts.kept_snapshots()
         keep, listed = keep - {None} | snapshots, set[str]()
         for snapshot in snapshots:
             try:
@@ -151,8 +157,11 @@ class Snapshots:
         whole = _manifest(self._blobs, base) if base else {}
         changes = {p: e for p, e in entries.items() if whole.get(p) != e} | dict.fromkeys(whole.keys() - entries.keys())
         stored = [base, changes] if len(changes) < len(entries) // 4 else [None, entries]
+        return self._store_listing(stored), entries
+
+    def _store_listing(self, stored: Sequence[object]) -> str:
         with self._blobs.adding() as batch:
-            return batch.put(io.BytesIO(zlib.compress(json.dumps(stored).encode(), 1))), entries
+            return batch.put(io.BytesIO(zlib.compress(json.dumps(stored).encode(), 1)))
 
     def _scan(self, folder: Folder, known: Manifest, tidy: bool) -> tuple[dict[str, Entry], list[str]]:
         """The entries that need no reading, and the paths of the files that do."""

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from longshift.settings import Settings
 from longshift.starter.client import Longshift
 
-_THEIRS = ("LONGSHIFT_", "OPENAI_", "TEMPORAL_", "OTEL_")
+_THEIRS = ("LONGSHIFT_", "OPENAI_", "TEMPORAL_", "OTEL_", "AWS_")
 
 
 def forget_the_users_settings():
