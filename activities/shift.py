@@ -17,7 +17,7 @@ class Shift(Interceptor):
     def __init__(self) -> None:
         self._workers: Sequence[Worker] = ()
         self.under_way: set[asyncio.Task[Any]] = set()
-        self.is_over = False
+        self._is_draining = self._is_over = False
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Tracked(next, self)
@@ -30,14 +30,19 @@ class Shift(Interceptor):
             try:
                 yield
             finally:
-                self.is_over = True
+                self._is_over = True
                 for task in self.under_way:
                     task.cancel()
                 await self.drain()
 
     async def drain(self) -> None:
         """Stop polling, and wait for the activities under way. The caller bounds the wait."""
+        self._is_draining = True
         await asyncio.gather(*(worker.shutdown() for worker in self._workers))
+
+    def turns_away(self, queue: str) -> bool:
+        """A worker that is about to leave must not take a lost host's projects over."""
+        return self._is_over or (self._is_draining and all(worker.task_queue != queue for worker in self._workers))
 
 
 class _Tracked(ActivityInboundInterceptor):
@@ -48,7 +53,7 @@ class _Tracked(ActivityInboundInterceptor):
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         if activity.info().is_local or not (task := asyncio.current_task()):  # Those are brief, and always finish.
             return await super().execute_activity(input)
-        if self._shift.is_over:
+        if self._shift.turns_away(activity.info().task_queue):
             raise asyncio.CancelledError
         self._shift.under_way.add(task)
         try:
