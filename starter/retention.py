@@ -24,7 +24,6 @@ class _Stored(NamedTuple):
     id: str
     finished_at: datetime | None
     project: str | None
-    host: str | None
     workspace: str | None
     made_its_project: bool
     needs: str | None  # The run that this one, still open, goes on from.
@@ -55,8 +54,6 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
     finishing = dict(await store.finishing.unfinished())
 
     def reason_to_keep(run: _Stored) -> str | None:
-        if run.host not in (None, settings.host_id):
-            return f"it lives on host {run.host}. Prune there."
         if run.project in finishing:
             return "its project's finishing pass is open."
         return "an open run goes on from it." if run.id in needed else None
@@ -91,7 +88,7 @@ async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
     projects = defaultdict(list)
     for run_id, finished_at, options, project in rows:
         asked = RunOptions.model_validate(options or {})
-        place = (project.name, project.host, project.local_path) if project else (None, None, None)
+        place = (project.name, project.local_path) if project else (None, None)
         # A project that nobody named has the id of the run that it was made for.
         made_it = bool(project and project.managed and project.name == run_id and not asked.project)
         needs = None if finished_at else asked.fork.run if asked.fork else asked.follow_up

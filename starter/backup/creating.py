@@ -111,8 +111,8 @@ def _gaps(stack: Stack, projects: list[Project], unreadable: list[str]) -> Itera
         yield "your Temporal cluster's histories. Without them, a restore ends the runs that were open."
     if settings.secret_key:
         yield "secret_key, unless it is in config.toml. The new home needs the same one to read stored keys."
-    if getattr(settings, "blob_url", None):
-        yield "the bucket of blob_url, which holds the versions of files."
+    if settings.blob_url:
+        yield "the bucket of blob_url. Give a restored home its own copy, since it deletes what it does not use."
     if folders := [project.local_path for project in projects if not project.managed]:
         yield f"your own folders: {_some(folders)}."
     if hosts := sorted({project.host for project in projects} - {settings.host_id}):
