@@ -104,7 +104,8 @@ async def test_with_outside_servers_a_restore_needs_an_empty_database_and_ends_o
     home, _, runs, _, _ = saved
     stack = Stack(Settings(home=home.path))
     admin = await asyncpg.connect(stack.database_url)
-    await admin.execute("CREATE DATABASE second")
+    for name in ("second", "third"):
+        await admin.execute(f"CREATE DATABASE {name}")
     await admin.close()
 
     def using(path, database):
@@ -114,7 +115,9 @@ async def test_with_outside_servers_a_restore_needs_an_empty_database_and_ends_o
     made = using(home.path, "postgres").json("backup", "create", tmp_path / "backup.zip")
     refused = using(tmp_path / "new", "postgres").cli("backup", "restore", made["file"], status=2)
     restored = using(tmp_path / "new", "second").json("backup", "restore", made["file"])
+    kept = using(tmp_path / "kept", "third").json("backup", "restore", made["file"], "--temporal-restored")
 
+    assert [run["status"] for run in kept["openRuns"]] == ["Waiting"]
     assert "Temporal" in made["notIncluded"][0] and "empty database" in refused.stderr
     assert [(run["id"], run["status"]) for run in restored["openRuns"]] == [(runs["asker"], "Failed")]
     assert len(using(tmp_path / "new", "second").json("runs")) == 3

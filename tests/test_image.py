@@ -15,7 +15,9 @@ import pytest
 
 from longshift.settings import Settings
 from longshift.starter.stack.daemons import free_port
+from longshift.starter.stack.programs import install
 from longshift.starter.stack.stack import Stack
+from support.cluster import RCLONE, S3Server
 from support.compose import compose_program
 from support.docker_engine import base_system, private_engine
 from support.homes import Home, node, team, until
@@ -67,10 +69,13 @@ def image(tmp_path_factory):
 async def compose(image, tmp_path, model):
     """The Compose file's own services for Longshift, pointed at a local stack's servers."""
     servers, port = Home(tmp_path / "servers", LONGSHIFT_LOCAL_WORKER="false"), free_port()
+    await install([RCLONE], Settings(), print)
+    (bucket := S3Server(tmp_path)).start()
     settings = {
         "TEMPORAL_ADDRESS": servers.json("up")["temporalAddress"],
         "LONGSHIFT_DATABASE_URL": Stack(Settings(home=servers.path)).database_url,
-        "LONGSHIFT_BLOB_URL": "",
+        "LONGSHIFT_BLOB_URL": "s3://bucket/prefix",
+        **bucket.variables,
         "OTEL_EXPORTER_OTLP_ENDPOINT": "",
         "OPENAI_BASE_URL": model.url,
         "LONGSHIFT_MODEL": "scripted",
@@ -92,29 +97,45 @@ async def compose(image, tmp_path, model):
     yield compose
     compose("down", "--volumes", "--timeout", "1")
     servers.cli("down")
+    bucket.stop()
 
 
 def test_a_job_runs_in_a_sandbox_in_the_image_and_survives_a_restart(compose, model):
     looking = (
         "id -u; grep CapEff /proc/self/status; ls /var/lib/longshift; env | grep -c LONGSHIFT_DATABASE; unshare -U true"
     )
-    model.on("worker", shell(looking), after(3, write("a.md")), shell("cat a.md"), "Done.")
+    model.on(
+        "worker",
+        shell(looking),
+        after(3, write("a.md")),
+        shell("echo x >> a.md; sleep 600"),
+        shell("cat a.md"),
+        "Done.",
+    )
     compose("up", "--detach", "--no-deps", "--no-build", "--wait", "worker-1", "api")
     token = {"Authorization": f"Bearer {compose.secrets['LONGSHIFT_API_TOKEN']}"}
     api = httpx2.Client(base_url=f"{compose.api}/api", headers=token, timeout=60)
 
     started = api.post("/orchestrator/run", json={"template": team(node(owes=["a.md"])), "message": "Go."}).json()
     until(lambda: len(model.requests) == 2)
-    compose("restart", "worker-1")
+    compose("restart", "worker-1")  # Drains.
+    until(
+        lambda: (
+            compose("exec", "-T", "worker-1", "sh", "-c", "cat $LONGSHIFT_HOME/workspaces/*/a.md || :") == "text\nx\n"
+        )
+    )
+    compose("restart", "--timeout", "1", "worker-1")  # Kills the command.
 
     ended = json.loads(compose("exec", "-T", "worker-1", "longshift", "wait", started["id"], "--json"))
     assert (ended["status"], ended["sandbox"], ended["usage"]["lostRequests"]) == ("Completed", "bubblewrap", 0)
-    assert len(model.requests) == 4 and model.requests[3].results[0].startswith("text")
+    _, _, _, killed, read = model.requests
+    assert "unknown" in killed.results[0] and read.results[0].count("x\n") == 1
     user, capabilities, home, variables, nesting = model.requests[1].results[0].splitlines()[:5]
     assert (user, capabilities.split()[1].strip("0"), variables) == ("10001", "", "0")
     assert "No such file" in home and "unshare failed" in nesting
     [started] = api.get(f"/runs/{ended['id']}/events", params={"type": "sandbox.started"}).json()["data"]
     assert started["network"]
+    assert api.get(f"/runs/{ended['id']}/files/content", params={"path": "a.md"}).text == "text\nx\n"
 
 
 def test_under_dockers_own_profiles_the_worker_is_unhealthy_and_says_why(compose):
