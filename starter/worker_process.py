@@ -11,7 +11,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from ..activities.shift import Shift
-from ..activities.webhooks import Courier
+from ..activities.webhooks.courier import Courier
 from ..store.database import Store, open_store
 from ..worker import working
 from .connection import connect_temporal

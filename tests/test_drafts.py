@@ -13,9 +13,9 @@ from longshift.activities.models.replies import RawCall, Reply, as_text
 from longshift.ontology import events as ev
 from longshift.ontology.content import ThinkingBlock, as_blocks
 from longshift.ontology.runs import Usage
-from longshift.starter.api.agui import AgUiPlace
-from longshift.starter.api.agui_cursor import END, Cursor
-from longshift.starter.api.following import Moment
+from longshift.starter.api.streams.agui import AgUiPlace
+from longshift.starter.api.streams.cursor import END, Cursor
+from longshift.starter.api.streams.following import Moment
 from longshift.store.live import Draft, Fragment, Part, Version, Watch
 from support.streams import frames_in, official_client
 

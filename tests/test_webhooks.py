@@ -9,8 +9,8 @@ import asyncpg
 import pytest
 from standardwebhooks import Webhook
 
-from longshift.activities.webhooks import retry_in
-from longshift.activities.webhooks_addresses import addresses_of, checked, refuse_if_special
+from longshift.activities.webhooks.addresses import addresses_of, checked, refuse_if_special
+from longshift.activities.webhooks.courier import retry_in
 from longshift.ontology.errors import BadInput
 from support.api import api_of, as_holder_of, everything
 from support.homes import eventually, node, team, until

@@ -9,11 +9,12 @@ from fastapi.security import HTTPBearer
 
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
-from . import files, jobs, library, logs, projects, questions, runs, starting, streams, studio, teams, tokens, webhooks
+from . import files, jobs, library, logs, projects, questions, runs, starting, studio, teams, tokens, webhooks
 from .context import keep_readers_to_reading
-from .following import Followers
 from .guard import Guard
 from .problems import EXPECTED, Problem, answer_to
+from .streams import routes as streams
+from .streams.following import Followers
 
 _WITH_A_TOKEN = (
     starting,

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import signal
 import socket
+import warnings
 from contextlib import ExitStack
 
 import uvicorn
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from ..client import Longshift
 from ..stack.api import listen
@@ -24,6 +26,8 @@ class _Server(uvicorn.Server):
 
 async def serve_api(inherited: socket.socket | None, host: str, port: int | None, report: Report) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # FastAPI silences this where it builds a validator, but ours are built later, on first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     async with Longshift.connect(report=report) as client:
         stack = client.stack
         stack.starts_api = False

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from ...activities.webhooks_addresses import add_target
+from ...activities.webhooks.addresses import add_target
 from ...ontology.webhooks import AddedTarget, Delivery, NewTarget, Target
 from .context import Admin, Stored
 from .paging import Page, Paging

@@ -33,7 +33,7 @@ async def add_webhook(
     project
         Send only what happens in this project.
     """
-    from ...activities.webhooks_addresses import add_target
+    from ...activities.webhooks.addresses import add_target
     from ...ontology.webhooks import NewTarget
     from .output import print_json
     from .session import connected, text_or_input

@@ -6,13 +6,13 @@ from urllib.parse import quote
 
 from pydantic_core import to_json
 
-from ..ontology import events as ev
-from ..ontology.content import one_line
-from ..ontology.errors import LongshiftError
-from ..ontology.operators import YES_OR_NO, Question
-from ..store.database import Store
-from ..store.webhooks import Claim
-from .models.narration import clipped
+from ...ontology import events as ev
+from ...ontology.content import one_line
+from ...ontology.errors import LongshiftError
+from ...ontology.operators import YES_OR_NO, Question
+from ...store.database import Store
+from ...store.webhooks import Claim
+from ..models.narration import clipped
 
 _LONGEST_QUOTE = 1500
 _LONGEST_FIELD = 8000

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 
 from ag_ui import core as ag
 
-from ...ontology import events as ev
-from ...ontology.content import text_of
-from ...ontology.operators import YES_OR_NO
-from ...ontology.runs import RunStatus, RunUsage, StepKind, StepStatus, Usage
-from .agui_messages import Said, said_in_log, whole_message
+from ....ontology import events as ev
+from ....ontology.content import text_of
+from ....ontology.operators import YES_OR_NO
+from ....ontology.runs import RunStatus, RunUsage, StepKind, StepStatus, Usage
+from .messages import Said, said_in_log, whole_message
 
 Item = ag.BaseEvent | Said
 

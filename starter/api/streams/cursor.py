@@ -7,10 +7,10 @@ from urllib.parse import quote, unquote
 
 from ag_ui import core as ag
 
-from ...ontology.errors import BadInput
-from .agui_messages import THINKING, Key, Said
-from .agui_scene import Item, Scene
+from ....ontology.errors import BadInput
 from .following import frame
+from .messages import THINKING, Key, Said
+from .scene import Item, Scene
 
 END = "end"
 _MOST_DRAFTED_PARTS = 32  # Each is named in the id, which comes back in a header. Others wait until they are logged.

@@ -11,15 +11,15 @@ from datetime import UTC, datetime, timedelta
 import httpx2
 from standardwebhooks import Webhook
 
-from ..ontology.content import title_of
-from ..ontology.errors import LongshiftError
-from ..ontology.webhooks import PING, Attempt
-from ..store.database import OUTAGES, Store
-from ..store.webhooks import Claim
-from .network.requests import send_to
-from .network.trust import verification
-from .webhooks_addresses import addresses_of
-from .webhooks_payloads import payload
+from ...ontology.content import title_of
+from ...ontology.errors import LongshiftError
+from ...ontology.webhooks import PING, Attempt
+from ...store.database import OUTAGES, Store
+from ...store.webhooks import Claim
+from ..network.requests import send_to
+from ..network.trust import verification
+from .addresses import addresses_of
+from .payloads import payload
 
 _RETRY_SECONDS = (2, 10, 60, 300, 1800, 2 * 3600, 5 * 3600, 8 * 3600, 8 * 3600)
 _LONGEST_RETRY_AFTER = 3600

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from ...store.live import Part, Version
+from ....store.live import Part, Version
 from .following import Advance, Follower, Moment, frame
 
 Shown = frozenset[tuple[tuple[str, Version, Part], int]]

@@ -7,10 +7,10 @@ from ipaddress import ip_address
 
 import httpx2
 
-from ..ontology.errors import BadInput
-from ..ontology.webhooks import AddedTarget, NewTarget
-from ..store.database import Store
-from .network.rules import meant_address
+from ...ontology.errors import BadInput
+from ...ontology.webhooks import AddedTarget, NewTarget
+from ...store.database import Store
+from ..network.rules import meant_address
 
 # Clouds' metadata services that are not link-local.
 _METADATA = {*map(ip_address, ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254"))}

@@ -6,11 +6,11 @@ from typing import Self
 
 from ag_ui import core as ag
 
-from ...ontology import events as ev
-from .agui_cursor import Cursor, Writer
-from .agui_messages import THINKING, Conversation, Key, Said, Thought, request_of, said_in_draft
-from .agui_scene import Item, Scene
+from ....ontology import events as ev
+from .cursor import Cursor, Writer
 from .following import Advance, Follower, Moment
+from .messages import THINKING, Conversation, Key, Said, Thought, request_of, said_in_draft
+from .scene import Item, Scene
 
 
 def _run_started(thread_id: str, run_id: str) -> ag.RunStartedEvent:

@@ -1,4 +1,4 @@
-"""A run as server-sent events: its log as it is, and as AG-UI."""
+"""The routes of the streams."""
 
 import time
 from collections.abc import AsyncIterator
@@ -9,18 +9,18 @@ from ag_ui import core as ag
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from ...ontology.errors import BadInput, NotFound
-from ...ontology.operators import APPROVE, DENY, YES_OR_NO, Question, meaning
-from ...ontology.saved import Token
-from ...store.database import OUTAGES, Store
-from ...store.tokens import OWNER
+from ....ontology.errors import BadInput, NotFound
+from ....ontology.operators import APPROVE, DENY, YES_OR_NO, Question, meaning
+from ....ontology.saved import Token
+from ....store.database import OUTAGES, Store
+from ....store.tokens import OWNER
+from ..context import CHANGES_NOTHING, Client, SeenRun, Stored, Who, require_writer
+from ..guard import secret_in
 from .agui import AgUiPlace, Exchange
-from .agui_cursor import END, Cursor
-from .agui_messages import Thought
-from .context import CHANGES_NOTHING, Client, SeenRun, Stored, Who, require_writer
+from .cursor import END, Cursor
 from .following import Followers, Place
-from .guard import secret_in
-from .log_stream import LogPlace
+from .messages import Thought
+from .raw_log import LogPlace
 
 _MOST_READERS = 1000
 _CHECK_SECONDS = 4  # Less than a follower's pulse, so that every pulse is used.

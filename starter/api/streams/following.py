@@ -13,10 +13,10 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from ...ontology.events import Logged
-from ...store.database import OUTAGES, Store
-from ...store.live import Draft, Watch
-from ...store.log import by_position
+from ....ontology.events import Logged
+from ....store.database import OUTAGES, Store
+from ....store.live import Draft, Watch
+from ....store.log import by_position
 
 PULSE_SECONDS = 5
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from ag_ui import core as ag
 
-from ...activities.models.replies import as_text
-from ...ontology import events as ev
-from ...ontology.content import ThinkingBlock, text_of
-from ...store.live import Draft
+from ....activities.models.replies import as_text
+from ....ontology import events as ev
+from ....ontology.content import ThinkingBlock, text_of
+from ....store.live import Draft
 
 THINKING, TEXT = "thinking", "text"
 _REPLY = re.compile(r"[^/]+/r(\d+)")

@@ -1,0 +1,1 @@
+"""A run as server-sent events: its log as it is, and as AG-UI."""
