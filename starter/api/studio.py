@@ -1,16 +1,17 @@
 """The Studio's files, and Markdown as a tree that it can show without parsing any HTML."""
 
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Request, Response
-from fastapi.staticfiles import StaticFiles
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from pydantic import Field, model_validator
 
 from ...ontology.base import Public
+from ...ontology.errors import NotFound
 from .context import CHANGES_NOTHING
 
 _MOST_CHARACTERS = 100_000
@@ -36,7 +37,11 @@ _HEADERS = {
     "Cache-Control": "no-cache",
 }
 
-_files = StaticFiles(directory=Path(__file__).parents[1] / "studio")
+_FOLDER = Path(__file__).parents[1] / "studio"
+_KINDS = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_FILES = {file.relative_to(_FOLDER).as_posix(): file for file in _FOLDER.rglob("*") if file.suffix in _KINDS}
+# Named at once, the shared modules load side by side, and not one level of imports after another.
+_PRELOADS = ", ".join(f"</studio/{name}>; rel=modulepreload" for name in _FILES if name.startswith(("core/", "ui/")))
 
 router = APIRouter(prefix="/api", tags=["Studio"])
 public = APIRouter(include_in_schema=False)
@@ -44,14 +49,21 @@ public = APIRouter(include_in_schema=False)
 
 @public.get("/")
 async def index(request: Request) -> Response:
-    return await asset("index.html", request)
+    response = await asset("index.html", request)
+    response.headers["Link"] = _PRELOADS
+    return response
 
 
 @public.get("/studio/{path:path}")
 async def asset(path: str, request: Request) -> Response:
-    response = await _files.get_response(path, request.scope)
-    response.headers.update(_HEADERS)
-    return response
+    """A page takes some fifty small files. Reading one here is quicker than StaticFiles' trips to a thread."""
+    if not (file := _FILES.get(path)):
+        raise NotFound(f"The Studio has no file {path!r}.")
+    content = file.read_bytes()
+    headers = _HEADERS | {"ETag": (tag := f'"{hashlib.sha256(content).hexdigest()[:32]}"')}
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(content, headers=headers, media_type=_KINDS[file.suffix])
 
 
 class Texts(Public):

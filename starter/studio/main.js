@@ -1,5 +1,5 @@
 import { fill } from "./core/dom.js";
-import { startRouter } from "./core/router.js";
+import { preload, startRouter } from "./core/router.js";
 import { enter, hasCode } from "./core/session.js";
 import { watchQuestions } from "./core/waiting.js";
 import { pages } from "./pages.js";
@@ -12,6 +12,7 @@ const app = document.querySelector("#app");
 // A sign-in link that is opened in a tab which shows the Studio changes only the fragment.
 addEventListener("hashchange", () => hasCode() && location.reload());
 
+preload(pages);
 try {
   await enter();
   const { node, outlet, onPage } = shell(pages);

@@ -30,6 +30,13 @@ const nowhere = () => empty("search", "There is no such page", "", link("See the
 const mayLeave = () =>
   confirmed("Leave without saving?", "Your changes will be lost.", { yes: "Discard changes", no: "Keep editing" });
 
+/** Begin to load the address's page before it can be shown. */
+export function preload(pages) {
+  match(pages, location.hash.slice(1).split("?")[0])
+    .entry?.load()
+    .catch(() => {});
+}
+
 export function startRouter(pages, outlet, onPage) {
   let current = null;
 
@@ -63,7 +70,6 @@ export function startRouter(pages, outlet, onPage) {
         guard: (unsaved) => (visit.unsaved = unsaved),
       });
     } catch (error) {
-      if (error.status === undefined) reportError(error);
       node = failure(error, show);
     }
     if (signal.aborted) return;

@@ -22,7 +22,7 @@ const visibilityChange = (signal) =>
   new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal }));
 
 /** Calls `logged` once for each event after `after`, in order, through any outage, until the run ends. */
-export async function follow(runId, after, { logged, live, signal }) {
+export async function follow(runId, after, { connected, logged, live, signal }) {
   for (let pause = 250; !signal.aborted; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
     // A browser gives all its tabs six connections to one server, so a hidden tab hands its own back.
     if (document.hidden) await visibilityChange(signal);
@@ -31,6 +31,7 @@ export async function follow(runId, after, { logged, live, signal }) {
     visibilityChange(either).then(() => attempt.abort());
     try {
       const response = await request("GET", path`/runs/${runId}/events/stream`, { query: { after }, signal: either });
+      connected();
       for await (const { kind, data } of frames(response)) {
         pause = 250;
         if (kind === "end") return;

@@ -20,7 +20,7 @@ export default function signInPage(reason) {
       h("img", { src: "/studio/icon.svg", alt: "" }),
       h("h1", "Sign in to Longshift"),
       reason && callout("warn", "", reason),
-      h("p.muted", "Run this in a terminal. It opens the Studio, signed in."),
+      h("p.muted", "Run this in a terminal:"),
       h("pre.output", "longshift open"),
       form("stack", signIn, field("Or paste a token", box, "It is kept in this browser only."), submit("Sign in")),
     ),

@@ -3,7 +3,7 @@
 import { fill, h, svg } from "../core/dom.js";
 import { arrange } from "./layers.js";
 
-const [HEIGHT, NARROWEST, WIDEST] = [58, 132, 230];
+const [HEIGHT, NARROWEST, ROOMY, WIDEST] = [58, 96, 132, 230];
 const [LAYER_GAP, GAP, LANE, MARGIN] = [34, 12, 10, 16];
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -13,7 +13,7 @@ function measure(layers, room) {
   const breadthOf = (layer, size) => sum(layer.map((slot) => (slot.isLane ? LANE : size) + GAP)) - GAP;
   const share = (layer) => (room - breadthOf(layer, 0)) / layer.filter((slot) => !slot.isLane).length;
   const [ifDown, ifRight] = [Math.min(...layers.map(share)), (room + LAYER_GAP) / layers.length - LAYER_GAP];
-  const isDown = ifDown >= NARROWEST || ifRight < NARROWEST;
+  const isDown = ifDown >= ROOMY || ifRight < ROOMY;
   const width = Math.floor(Math.max(NARROWEST, Math.min(WIDEST, isDown ? ifDown : ifRight)));
   const [depth, size] = isDown ? [HEIGHT, width] : [width, HEIGHT];
   const breadth = Math.max(0, ...layers.map((layer) => breadthOf(layer, size))) + 2 * MARGIN;
@@ -53,6 +53,7 @@ export function graph(label) {
   const canvas = h("div.canvas");
   const node = h("div.graph", { role: "group", "aria-label": label }, canvas);
   let shown = [[], []];
+  let chosenId;
 
   function draw(nodes, edges) {
     shown = [nodes, edges];
@@ -65,6 +66,14 @@ export function graph(label) {
     const boxes = layers.flat().map((slot) => !slot.isLane && box(byId.get(slot.id), slot, scale));
     canvas.style.width = `${width}px`;
     fill(canvas, svg("svg.edges", { width, height, "aria-hidden": true }, arrows), boxes);
+    if (chosenId !== (chosenId = nodes.find((one) => one.chosen)?.id)) centre();
+  }
+
+  /** Only the graph scrolls, not the page around it. */
+  function centre() {
+    const chosen = canvas.querySelector("[aria-pressed=true]");
+    const [x, y] = chosen ? [chosen.offsetLeft + chosen.offsetWidth / 2, chosen.offsetTop] : [node.scrollWidth / 2, 0];
+    if (chosen !== document.activeElement) node.scrollTo(x - node.clientWidth / 2, y - node.clientHeight / 2);
   }
 
   let drawnAt = 0;
@@ -72,7 +81,7 @@ export function graph(label) {
     if (!node.offsetWidth || drawnAt === (drawnAt = node.offsetWidth)) return;
     requestAnimationFrame(() => {
       draw(...shown);
-      node.scrollLeft = (node.scrollWidth - node.clientWidth) / 2;
+      centre();
     });
   }).observe(node);
   return { node, draw };

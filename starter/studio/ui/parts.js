@@ -73,8 +73,10 @@ export function empty(symbol, title, text, ...actions) {
 export const loading = () => h("div.loading", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
 
 export function failure(error, retry) {
+  if (error.status === undefined) reportError(error); // Not the server's refusal, but a fault of ours.
   const title = error.status === 404 ? "Not found" : "That did not load";
-  return h("div", { role: "alert" }, empty("alert", title, error.message, button("Try again", retry)));
+  const words = error.message.split("`").map((part, n) => (n % 2 ? h("code", part) : part));
+  return h("div", { role: "alert" }, empty("alert", title, words, button("Try again", retry)));
 }
 
 const newestLoad = new WeakMap();

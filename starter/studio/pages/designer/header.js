@@ -1,4 +1,4 @@
-import { path, send } from "../../core/api.js";
+import { get, path, send } from "../../core/api.js";
 import { h, redrawing } from "../../core/dom.js";
 import { go } from "../../core/router.js";
 import { me } from "../../core/session.js";
@@ -12,14 +12,30 @@ const slug = (name) =>
     .replace(/[^a-z0-9]+/g, "-")
     .replace(/^-|-$/g, "");
 
-function firstSaveFields({ template, basedOn }) {
+function idField({ template, basedOn }) {
   const own = slug(String(template.name ?? ""));
   const suggested = own === basedOn ? `my-${own}` : own;
   return field(
     "Team id",
     h("input.mono", { name: "id", required: true, value: suggested }),
-    "Runs name the team by this.",
+    "Small letters, digits and dashes. Runs name the team by it.",
   );
+}
+
+async function store(draft, values) {
+  const id = values.id?.trim() ?? draft.basedOn;
+  const { template, basedOn, version } = draft;
+  try {
+    return await send("PUT", path`/teams/${id}`, {
+      body: { template, basedOn, baseVersion: version, note: values.note || null },
+    });
+  } catch (error) {
+    if (error.status !== 409 || !version) throw error;
+    draft.version = (await get(path`/teams/${id}`)).version;
+    draft.edited();
+    const advice = `Someone saved version ${draft.version} meanwhile. Compare it under History, or save again over it.`;
+    throw new Error(advice, { cause: error });
+  }
 }
 
 async function save({ draft, redraw }) {
@@ -27,25 +43,9 @@ async function save({ draft, redraw }) {
   await draft.check();
   if (draft.verdict?.problems.length) throw new Error(`Not saved. ${draft.verdict.problems[0]}`);
   const isNew = !draft.version;
-  const fields = [
-    isNew && firstSaveFields(draft),
-    field("Note", h("input", { name: "note" }), "What changed, for the history."),
-  ];
-  const saved = await ask(
-    isNew ? "Save as a new team" : `Save version ${draft.version + 1}`,
-    fields,
-    "Save team",
-    (values) => {
-      const id = values.id?.trim() ?? draft.basedOn;
-      const body = {
-        template: { ...draft.template, id },
-        basedOn: draft.basedOn,
-        baseVersion: draft.version,
-        note: values.note || null,
-      };
-      return send("PUT", path`/teams/${id}`, { body });
-    },
-  );
+  const note = field("Note", h("input", { name: "note" }), "What changed, for the history.");
+  const [title, fields] = isNew ? ["Save as a new team", [idField(draft), note]] : ["Save a new version", note];
+  const saved = await ask(title, fields, "Save team", (values) => store(draft, values));
   if (!saved) return;
   draft.adopt({ template: saved.template, basedOn: saved.id, version: saved.version });
   toast(`Saved as version ${saved.version}`);

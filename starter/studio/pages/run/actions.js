@@ -7,13 +7,14 @@ import { modelField, starter } from "../../ui/starting.js";
 import { isOver } from "../../ui/status.js";
 import { lastAttempts } from "./steps.js";
 
-/** The finished steps, as numbers and labels. Without a plan, steps are numbered in the order that they began. */
+/** The finished steps, as numbers and labels. Without a plan they count up, anew in each try at an outcome. */
 export function forkPoints(run) {
   const own = lastAttempts(run).filter((step) => !step.parentThreadId);
   const steps = run.plan
     ? run.plan.steps.map((step) => [step.stepNumber, step.description, step.status])
-    : own.slice(-run.totalSteps).map((step, n) => [n + 1, step.agentId, step.status.toLowerCase()]);
-  return steps.filter((step) => step[2] === "completed").map(([number, what]) => [number, `${number}. ${what}`]);
+    : own.map((step, n) => [(n % run.totalSteps) + 1, step.agentId, step.status.toLowerCase()]);
+  const finished = steps.filter(([, , status]) => status === "completed");
+  return [...new Map(finished.map(([number, what]) => [number, `${number}. ${what}`]))];
 }
 
 function fork(watch, points) {

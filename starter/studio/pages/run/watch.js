@@ -5,7 +5,7 @@ import { refreshQuestions } from "../../core/waiting.js";
 import { isOver } from "../../ui/status.js";
 
 const CHANGES_THE_RUN = /^(session|step|plan|workspace|span)\./;
-const ENDS_A_DRAFT = ["span.model_request_end", "step.finished", "user.interrupt"];
+const ENDS_A_DRAFT = ["span.model_request_end", "step.finished"];
 
 /** One run, kept current for all panels of its page. They hear of "run", "logged" and "draft". */
 export class Watch {
@@ -17,7 +17,11 @@ export class Watch {
     this.run = run;
     this.address = path`/runs/${run.id}`;
     if (isOver(run)) return;
-    const listeners = { logged: (event) => this.#logged(event), live: (piece) => this.#live(piece) };
+    const listeners = {
+      connected: () => this.#drafts.forEach((_, thread) => this.#dropDraft(thread)), // They are sent anew.
+      logged: (event) => this.#logged(event),
+      live: (piece) => this.#live(piece),
+    };
     follow(run.id, run.lastSeq, { ...listeners, signal }).then(() => signal.aborted || this.#refresh());
     every(10_000, () => document.hidden || isOver(this.run) || this.#refresh(), signal);
   }
@@ -50,8 +54,12 @@ export class Watch {
     this.#news.dispatchEvent(new CustomEvent(kind, { detail }));
   }
 
+  #dropDraft(thread) {
+    if (this.#drafts.delete(thread)) this.#tell("draft", thread);
+  }
+
   #logged(event) {
-    if (ENDS_A_DRAFT.includes(event.type) && this.#drafts.delete(event.thread_id)) this.#tell("draft", event.thread_id);
+    if (ENDS_A_DRAFT.includes(event.type)) this.#dropDraft(event.thread_id);
     if (CHANGES_THE_RUN.test(event.type)) this.#refresh();
     if (event.type.startsWith("question.")) refreshQuestions();
     this.#tell("logged", event);
@@ -61,8 +69,8 @@ export class Watch {
     const version = `${position} ${draft}`; // A request that is tried again begins a new draft.
     if (this.#drafts.get(threadId)?.version !== version) this.#drafts.set(threadId, { version, parts: new Map() });
     const { parts } = this.#drafts.get(threadId);
-    const key = `${kind} ${call} ${name}`;
-    parts.set(key, { kind, name, text: (offset ? parts.get(key).text : "") + text });
+    const key = `${kind} ${call}`;
+    parts.set(key, { kind, name, text: ((offset && parts.get(key)?.text) || "") + text });
     this.#tell("draft", threadId);
   }
 }
