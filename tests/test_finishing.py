@@ -1,19 +1,17 @@
 """The finishing pass, and waits that last for days."""
 
-import os
-import shutil
 import sys
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.testing import WorkflowEnvironment
 
 from longshift.starter.handle import polled
 from longshift.worker import working
+from support.browser import chromium
 from support.homes import Home, led_team, node, team, until
 from support.model_server import call, plan, shell, write
 
@@ -80,16 +78,13 @@ def test_in_the_second_phase_an_owed_file_must_be_written_in_that_run(built, hom
 
 
 def test_a_pass_waits_across_a_restart_and_is_answered_from_the_temporal_ui(own_home, model, template_file, workspace):
-    if not (browser_path := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
     script(model)
     own_home.cli("run", template_file(BUILD), "Make a page.", "--workspace", workspace, "--project", "shop", "--finish")
     until(lambda: own_home.json("questions"))
     own_home.cli("down")
     ui = Home(own_home.path).json("up")["temporalUiUrl"]
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=browser_path)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.route(lambda url: not url.startswith(ui), lambda route: route.abort())
         page.goto(f"{ui}/namespaces/default/workflows/finish-shop")
