@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import signal
 import socket
 import threading
 from contextlib import AsyncExitStack
@@ -20,7 +21,7 @@ from longshift.starter.handle import polled
 from longshift.starter.histories import replay
 from longshift.store.blobs import MissingBlob
 from longshift.store.log import Fenced, Position
-from support.cluster import Cluster
+from support.cluster import LOST_AFTER_SECONDS, Cluster
 from support.homes import Ended, eventually, node, team
 from support.model_server import call, shell, write
 
@@ -84,6 +85,10 @@ async def logged(handle, kind, saying=""):
         return [i.event async for i in handle.events() if i.event.type == kind and saying in i.event.model_dump_json()]
 
     return (await polled(look))[-1]
+
+
+async def counts_as_alive(client, host):
+    return not await (await client.store()).hosts.lost(host.id)
 
 
 # Each of these brings a run to some state, awaits the loss of its host, and checks what became of it.
@@ -270,26 +275,21 @@ async def test_runs_in_every_state_finish_on_another_host_when_theirs_is_gone(cl
     assert not doomed.path.exists()
 
 
-async def test_a_frozen_host_that_wakes_is_fenced_off_and_keeps_only_what_could_not_move(cluster, connect, tmp_path):
-    frozen, released = await cluster.add_host(), threading.Event()
+async def test_a_frozen_host_that_wakes_is_fenced_off_and_keeps_what_could_not_move(cluster, connect, workspace):
+    (frozen, heir), released = await asyncio.gather(cluster.add_host(), cluster.add_host()), threading.Event()
     (model, client), (own_model, on_frozen) = await connect(cluster.machine()), await connect(frozen)
-    forever = "touch began; sleep 300.25"
-    model.on("worker", write("a.md"), shell(forever), held_until(released, write("b.md")), "Done.")
+    model.on("worker", write("a.md"), shell("touch began; sleep 300.25"), held_until(released, write("b.md")), "Done.")
     own_model.on("worker", shell("touch began; until [ -e go ]; do sleep 0.1; done"), write("a.md"), "Done.")
-    moving = await client.start(team(), "Go.")
-    staying, given_up = [await on_frozen.start(team(), "Go.", workspace=tmp_path / name) for name in ("own", "other")]
-    left_behind, *_ = [await appears(handle, "began") for handle in (moving, staying, given_up)]
+    moving = await client.descend(template=team(), message="Go.", host=frozen.id)
+    staying = await on_frozen.start(team(), "Go.", workspace=workspace)
+    left_behind, _ = [await appears(handle, "began") for handle in (moving, staying)]
 
     def commands():
         return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "300.25"]]
 
-    heir = await cluster.add_host()
     frozen.freeze()
-    await eventually(lambda: len(model.requests) == 3)
-    await logged(staying, "session.notice", "its workspace is your own folder")
-    await given_up.cancel()
-    assert (await given_up.wait()).status == "Cancelled" and len(commands()) == 1
-
+    await logged(moving, "workspace.moved")
+    assert len(commands()) == 1
     frozen.thaw()
     await eventually(lambda: not commands())
     log = (await client.store()).log
@@ -297,7 +297,7 @@ async def test_a_frozen_host_that_wakes_is_fenced_off_and_keeps_only_what_could_
         with pytest.raises(Fenced):
             await log.append(Position(moving.id, None, name, epoch=0), ev.Notice(text="From the old host."))
     released.set()
-    (tmp_path / "own" / "go").touch()
+    (workspace / "go").touch()
 
     moved, stayed = await Ended.of(moving), await Ended.of(staying)
     assert Path(moved.workspace).is_relative_to(heir.path) and files_of(moved).keys() == {"a.md", "b.md"}
@@ -308,21 +308,42 @@ async def test_a_frozen_host_that_wakes_is_fenced_off_and_keeps_only_what_could_
     await eventually(lambda: not (left_behind.exists() or Path(moved.workspace).exists()))
 
 
+async def test_a_project_that_cannot_move_waits_says_why_and_can_be_cancelled(cluster, connect, workspace):
+    unshared, _ = await asyncio.gather(cluster.add_host(LONGSHIFT_BLOB_URL=None), cluster.add_host())
+    model, client = await connect(unshared)
+    model.always("worker", shell("touch began; sleep 300"))
+    handles = {
+        "its workspace is your own folder": await client.start(team(), "Go.", workspace=workspace),
+        "unless every host has the setting blob_url": await client.descend(
+            template=team(), message="Go.", host=unshared.id
+        ),
+    }
+    for handle in handles.values():
+        await appears(handle, "began")
+    unshared.stop()
+
+    for reason, handle in handles.items():
+        await logged(handle, "session.notice", reason)
+        assert (await handle.get()).status == "Running" and (await handle.cancel()).status == "Cancelled"
+    assert len(model.requests) == 2
+
+
 async def test_outages_and_a_restart_move_nothing(cluster, connect):
-    host, released = await cluster.add_host(LONGSHIFT_HOST_LOST_AFTER_SECONDS="600"), threading.Event()
+    (host, _), released = await asyncio.gather(cluster.add_host(), cluster.add_host()), threading.Event()
     model, client = await connect(cluster.machine())
     model.on("worker", held_until(released, write("a.md", "despite it all\n")), "Done.")
-    handle = await client.start(team(), "Go.")
+    handle = await client.descend(template=team(), message="Go.", host=host.id)
     await eventually(lambda: model.requests)
-    store = await client.store()
 
-    async with store.engine.begin() as connection:  # As if Postgres or Temporal had been down for a day.
-        host.stop()
-        await connection.execute(text("UPDATE hosts SET counted_at = counted_at - interval '1 day'"))
-    await store.hosts.beat("first-back", shares_blobs=True, lost_after_seconds=600)
-    assert not await store.hosts.lost(host.id)
+    cluster.signal_server("temporal", signal.SIGSTOP)
+    host.stop()
+    await asyncio.sleep(LOST_AFTER_SECONDS + 1)
+    cluster.signal_server("temporal", signal.SIGCONT)
+    await asyncio.sleep(0.6)  # The other host is back first, and looks around.
+    assert await counts_as_alive(client, host)
 
     await host.start()
+    await polled(lambda: counts_as_alive(client, host))
     cluster.s3.stop()
     released.set()
     await eventually(lambda: "Cannot use the bucket s3://bucket/prefix" in host.log.read_text())
@@ -335,11 +356,11 @@ async def test_outages_and_a_restart_move_nothing(cluster, connect):
 
 
 async def test_a_machine_that_never_had_the_files_can_read_fork_restore_and_delete(cluster, connect):
-    host = await cluster.add_host()
+    host, heir = await asyncio.gather(cluster.add_host(), cluster.add_host())
     model, client = await connect(cluster.machine())
     model.on("first", shell("echo by a command > a.md; head -c 12000000 /dev/urandom > large"), "Done.")
     model.on("second", write("b.md", "by a tool\n"), "Done.")
-    handle = await client.start(team(node("first"), node("second")), "Go.")
+    handle = await client.descend(template=team(node("first"), node("second")), message="Go.", host=host.id)
     workspace = Path((await handle.wait()).workspace)
     large = (workspace / "large").read_bytes()
 
@@ -349,7 +370,7 @@ async def test_a_machine_that_never_had_the_files_can_read_fork_restore_and_dele
     with pytest.raises(BadInput, match="No restore"):
         await handle.restore(to="nothing")
 
-    heir, lost = await cluster.add_host(), host.id
+    lost = host.id
     await host.destroy()
     fork = await (await handle.fork(after_step=1)).wait()
     assert Path(fork.workspace).is_relative_to(heir.path) and Path(fork.workspace, "large").read_bytes() == large

@@ -39,7 +39,7 @@ async def clear_away(store: Store, settings: Settings, host: str, left: Leftover
         await remove_snapshot(snapshot_folder(settings.home, snapshot))
     # By now, a new project may live in the same place.
     if (path := left.workspace) and set(await store.hosts.projects_on(host, path)) <= {left.project}:
-        if left.is_managed:
+        if left.is_managed and Path(path).parent == settings.folder("workspaces"):
             await asyncio.to_thread(remove_tree, Path(path))
         unregister(settings, Path(path))
 

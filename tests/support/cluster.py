@@ -16,7 +16,7 @@ from longshift.starter.stack.stack import Stack
 from support.homes import Home, eventually, until
 
 RCLONE = Program("rclone", "1.73.3")
-LOST_AFTER_SECONDS = 6
+LOST_AFTER_SECONDS = 5
 
 
 def _listens(port):
@@ -40,7 +40,7 @@ class S3Server:
 
     def start(self):
         serving = ["serve", "s3", "data", f"--addr=127.0.0.1:{self._port}", "--auth-key=test-key,test-secret"]
-        options = ["--config=", "--cache-dir=cache", "--dir-cache-time=0s", "--log-file=log"]
+        options = ["--config=", "--cache-dir=cache", "--log-file=log"]
         self._process = subprocess.Popen([RCLONE.binary(Settings(), "rclone"), *serving, *options], cwd=self._folder)
         until(lambda: _listens(self._port))
 
@@ -116,7 +116,8 @@ class Cluster:
             "LONGSHIFT_HOST_LOST_AFTER_SECONDS": str(LOST_AFTER_SECONDS),
             "LONGSHIFT_LOCAL_WORKER": "false",
         }
-        return kind(self._folder / f"home{self._homes}", **shared | self.s3.variables | more)
+        variables = {name: value for name, value in (shared | self.s3.variables | more).items() if value is not None}
+        return kind(self._folder / f"home{self._homes}", **variables)
 
     async def add_host(self, **more):
         self.hosts.append(host := self.machine(Host, **more))
