@@ -25,6 +25,7 @@ from .lineage import find_cut
 from .models.slots import NoSlots, Slots
 from .sandbox.mounts import require_allowed
 from .saved import template_of
+from .schedules import refuse_held, scheduled_row
 from .services import Services
 from .teams import team_of, total_steps
 from .workspace.access import permitted
@@ -51,6 +52,7 @@ class AdmissionActivities:
         row = await self._claim(opening)
         try:
             if row.template is None:
+                await refuse_held(self._services.store, row.id)
                 await self._admit(row, await self._completed(row, _parse(opening.request)))
         except LongshiftError as error:
             await log.append(Position(row.id, None, "end"), ev.RunEnded(status=RunStatus.FAILED, error=str(error)))
@@ -59,10 +61,11 @@ class AdmissionActivities:
         return team_of(await self._services.run(row.id), self._services)
 
     async def _claim(self, opening: OpenRun) -> BuildRun:
-        """The run's row. Longshift's own client has made it already; a bare Temporal client has not."""
+        """The run's row. Longshift's own client has made it already; a schedule or a bare Temporal client has not."""
+        scheduled = await scheduled_row(self._services.store, opening.run)
         async with self._services.store.runs.session() as session, session.begin():
             row = await session.get(BuildRun, opening.run, with_for_update=True)
-            row = row or BuildRun(id=opening.run, title="", source_agent="temporal")
+            row = row or scheduled or BuildRun(id=opening.run, title="", source_agent="temporal")
             if row.execution != opening.execution and (row.execution or row.finished_at):
                 raise BadInput(f"The id {opening.run!r} belongs to an earlier run. Use a new workflow id.")
             row.execution = opening.execution

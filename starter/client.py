@@ -71,6 +71,9 @@ class Longshift:
     def own_slot(self) -> Slot | None:
         return None if self._guest else own_slot(self.settings)
 
+    def own_sandbox(self) -> str | None:
+        return None if self._guest else self.settings.sandbox
+
     async def store(self) -> Store:
         async with self._connecting:
             if self._store is None:
@@ -120,16 +123,20 @@ class Longshift:
 
         return await self.launch(await plan_request(self, request_of(fields)))
 
+    async def prepare(self, launch: "Launch") -> None:
+        """Start what the run needs. A guest may not set off a model's download."""
+        for repo in (repo for repo in launch.local_models if self._guest and not self.stack.ollama.has(repo)):
+            raise BadInput(f"The model {repo} is not here yet. Fetch it with `longshift up --model local:{repo}`.")
+        await self.stack.up(local_models=launch.local_models)
+
     async def launch(self, launch: "Launch") -> RunHandle:
         """Launching the same again, even at the same moment, starts no second run."""
         from temporalio.common import WorkflowIDReusePolicy
         from temporalio.exceptions import WorkflowAlreadyStartedError
 
         request, title = launch.request, title_of(launch.request.message or "")
-        for repo in (repo for repo in launch.local_models if self._guest and not self.stack.ollama.has(repo)):
-            raise BadInput(f"The model {repo} is not here yet. Fetch it with `longshift up --model local:{repo}`.")
         slot = None if launch.recording else self.own_slot()
-        await self.stack.up(local_models=launch.local_models)
+        await self.prepare(launch)
         store, temporal = await asyncio.gather(self.store(), self.temporal())
         known = request.project and await store.runs.project_named(request.project)
         if known and not await store.runs.row(launch.id):
@@ -140,7 +147,7 @@ class Longshift:
                 title=title,
                 source_agent=self._source_agent,
                 sealed_slot=slot and store.sealer.seal(slot),
-                sandbox_choice=None if self._guest else self.settings.sandbox,
+                sandbox_choice=self.own_sandbox(),
                 recording=launch.recording and launch.recording.model_dump(mode="json"),
                 options={"project": request.project},
             )

@@ -29,6 +29,7 @@ from .notices import Notices
 from .projects import Projects
 from .reports import Reports
 from .runs import Runs
+from .schedules import Schedules
 from .sealing import Sealer
 from .teams import Teams
 from .tokens import Tokens
@@ -75,6 +76,7 @@ class Store:
     idempotency: Idempotency
     reports: Reports
     webhooks: Webhooks
+    schedules: Schedules
     hosts: Hosts
 
 
@@ -135,6 +137,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             idempotency=Idempotency(runs),
             reports=Reports(pool),
             webhooks=Webhooks(runs, pool, sealer, notices),
+            schedules=Schedules(runs),
             endings=Endings(notices),
             hosts=Hosts(runs, pool),
         )

@@ -9,7 +9,21 @@ from fastapi.security import HTTPBearer
 
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
-from . import files, jobs, library, logs, projects, questions, runs, starting, studio, teams, tokens, webhooks
+from . import (
+    files,
+    jobs,
+    library,
+    logs,
+    projects,
+    questions,
+    runs,
+    schedules,
+    starting,
+    studio,
+    teams,
+    tokens,
+    webhooks,
+)
 from .context import keep_readers_to_reading
 from .guard import Guard
 from .problems import EXPECTED, Problem, answer_to
@@ -29,6 +43,7 @@ _WITH_A_TOKEN = (
     jobs,
     tokens,
     webhooks,
+    schedules,
     studio,
 )
 _HEALTH_SECONDS = 3

@@ -48,11 +48,11 @@ class _Starter:
     async def start(self, request: RunRequest) -> RunHandle:
         client = self._client.for_guest(self._who.name, request.source_agent)
         if self._key is None:
-            return await client.launch(await self._plan(request))
+            return await client.launch(await plan_for(client, self._who, request))
         store, launch = await client.store(), None
         digest = hashlib.sha256(json.dumps(request.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
         if not (record := await store.idempotency.find(self._who.name, self._key)):
-            launch = await self._plan(request)  # Bad input does not use a key up.
+            launch = await plan_for(client, self._who, request)  # Bad input does not use a key up.
             claim = IdempotencyRecord(caller=self._who.name, key=self._key, request_digest=digest, run_id=launch.id)
             record = await store.idempotency.claim(claim)
         if record.request_digest != digest:
@@ -62,23 +62,25 @@ class _Starter:
             raise Conflict(f"This Idempotency-Key started run {record.run_id}, which has been deleted.")
         if not (record.is_started or (row and (row.execution or row.finished_at))):
             # The first request may be under way, or may have died halfway.
-            await client.launch(replace(launch or await self._plan(request), id=record.run_id))
+            await client.launch(replace(launch or await plan_for(client, self._who, request), id=record.run_id))
         await store.idempotency.mark_started(record)
         return await seen_run(record.run_id, client, store, self._who)
 
-    async def _plan(self, request: RunRequest) -> Launch:
-        client, store, who = self._client, await self._client.store(), self._who
-        if request.goes_on_from:
-            await seen_run(request.goes_on_from, client, store, who)
-        if not request.follow_up:
-            require_project(who, request.project)
-        if who.projects is not None and request.workspace:
-            raise HTTPException(403, "A token that is scoped to projects cannot choose a workspace.")
-        if request.fork:
-            await find_cut(store, request.fork)
-        if request.follow_up:
-            request = request.model_copy(update={"project": await store.runs.project_of(request.follow_up)})
-        return await plan_request(client, request)
+
+async def plan_for(client: Longshift, who: Token, request: RunRequest) -> Launch:
+    """Refuses what is out of the token's scope."""
+    store = await client.store()
+    if request.goes_on_from:
+        await seen_run(request.goes_on_from, client, store, who)
+    if not request.follow_up:
+        require_project(who, request.project)
+    if who.projects is not None and request.workspace:
+        raise HTTPException(403, "A token that is scoped to projects cannot choose a workspace.")
+    if request.fork:
+        await find_cut(store, request.fork)
+    if request.follow_up:
+        request = request.model_copy(update={"project": await store.runs.project_of(request.follow_up)})
+    return await plan_request(client, request)
 
 
 async def _starter(

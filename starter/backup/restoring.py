@@ -17,6 +17,7 @@ from ...store import dumps
 from ...store.database import Store, open_store
 from ...store.tables import Project
 from ..connection import connect_temporal
+from ..schedules import hold_schedules
 from ..stack.locks import exclusively
 from ..stack.programs import Report
 from ..stack.stack import Stack
@@ -45,13 +46,13 @@ async def restore_backup(settings: Settings, file: Path, report: Report, *, temp
             manifest = await asyncio.to_thread(unpack, file.expanduser(), aside)
             notes = [f"Not in the backup: {gap}" for gap in manifest.not_included] + _choose_config(home, aside / HOME)
             stack = Stack(Settings.load(aside / HOME), report)
-            open_runs = await _fill(stack, manifest, aside, home, temporal_restored)
+            open_runs, held = await _fill(stack, manifest, aside, home, temporal_restored)
             await stack.down()
             _move_in(aside / HOME, home)
         finally:
             await _clear_away(aside, settings)
     return Restored(
-        home=str(home), as_of=manifest.created_at, runs=manifest.dump.runs, open_runs=open_runs, notes=notes
+        home=str(home), as_of=manifest.created_at, runs=manifest.dump.runs, open_runs=open_runs, notes=notes + held
     )
 
 
@@ -81,7 +82,10 @@ def _choose_config(home: Path, new: Path) -> list[str]:
     return [f"This home's {_CONFIG} was kept. That of the backup is {_SET_ASIDE_CONFIG}."] * had_one
 
 
-async def _fill(stack: Stack, manifest: Manifest, aside: Path, home: Path, temporal_restored: bool) -> list[OpenRun]:
+async def _fill(
+    stack: Stack, manifest: Manifest, aside: Path, home: Path, temporal_restored: bool
+) -> tuple[list[OpenRun], list[str]]:
+    """Gives the runs that were open, and a note on each other thing that now waits for a person."""
     settings, brings_temporal = stack.settings, manifest.has_temporal and stack.uses_own_temporal
     if temporal_restored and stack.uses_own_temporal:
         raise BadInput("--temporal-restored is for a cluster of your own, and TEMPORAL_ADDRESS names none.")
@@ -94,9 +98,10 @@ async def _fill(stack: Stack, manifest: Manifest, aside: Path, home: Path, tempo
     await dumps.load(stack.database_url, manifest.dump, lambda table: aside / table_entry(table))
     async with open_store(settings, stack.database_url) as store:
         await _move_workspaces(store, settings, Path(manifest.home), home)
+        held = await hold_schedules(store, temporal)
         if temporal is None:
-            return await end_open_runs(store, manifest.created_at)
-        return await hold_open_runs(Services(settings, store, library), temporal, manifest.created_at)
+            return await end_open_runs(store, manifest.created_at), held
+        return await hold_open_runs(Services(settings, store, library), temporal, manifest.created_at), held
 
 
 async def _move_workspaces(store: Store, settings: Settings, old: Path, new: Path) -> None:

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from . import access, operating, reading, records, sandboxes, serving, stack, starting, templates, webhooks
+from . import access, operating, reading, records, sandboxes, schedules, serving, stack, starting, templates, webhooks
 
 app = App(
     name="longshift",
@@ -19,6 +19,7 @@ _GROUPS = {
     "Follow": reading,
     "Operate": operating,
     "Afterwards": records,
+    "Schedules": schedules,
     "Sandboxes": sandboxes,
     "Access": access,
     "The stack": stack,

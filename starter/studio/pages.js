@@ -6,6 +6,7 @@ export const pages = [
   { path: "/inbox", label: "Inbox", icon: "inbox", key: "i", counts: true, load: () => import("./pages/inbox.js") },
   { path: "/runs", label: "Runs", icon: "runs", key: "r", home: true, load: () => import("./pages/runs.js") },
   { path: "/templates", label: "Templates", icon: "grid", key: "t", load: () => import("./pages/templates.js") },
+  { path: "/schedules", label: "Schedules", icon: "clock", key: "s", load: () => import("./pages/schedules.js") },
   { path: "/new", label: "New run", icon: "plus", key: "n", writes: true, load: () => import("./pages/new-run.js") },
   { path: "/runs/:id", under: "/runs", load: () => import("./pages/run/page.js") },
   { path: "/teams", under: "/templates", load: () => import("./pages/designer/page.js") },
