@@ -6,8 +6,10 @@ import signal
 import socket
 import warnings
 from contextlib import ExitStack
+from typing import cast
 
 import uvicorn
+from fastapi import FastAPI
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from ..client import Longshift
@@ -20,7 +22,7 @@ _GOODBYE_SECONDS = 2
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self.config.app.state.followers.close()  # Or their readers would be cut off, after a wait.
+        cast(FastAPI, self.config.app).state.followers.close()  # Or their readers would be cut off, after a wait.
         await super().shutdown(sockets)
 
 
@@ -46,9 +48,7 @@ async def serve_api(inherited: socket.socket | None, host: str, port: int | None
             )
             report(f"Serving on http://{host}:{listener.getsockname()[1]}. `longshift open` signs a browser in.")
             server = _Server(config)
-            for how in (
-                signal.SIGINT,
-                signal.SIGTERM,
-            ):  # Uvicorn raises its signal again, which would cut clean-up short.
+            # Uvicorn raises its signal again, which would cut clean-up short.
+            for how in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(how, server.handle_exit)
             await server.serve([listener])
