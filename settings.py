@@ -115,6 +115,7 @@ class Settings(BaseSettings):
     decision_timeout_seconds: PositiveInt = 60
 
     step_rounds: Annotated[int, Field(ge=1, le=20)] = 3
+    quick_create_seconds: Annotated[int, Field(ge=1, le=86_400)] = 300
     model_outage_seconds: PositiveInt = 3600
     model_silence_seconds: PositiveInt = 600
     command_timeout_seconds: PositiveInt = 600

@@ -11,6 +11,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from .activities.admission import AdmissionActivities
 from .activities.closing import ClosingActivities
+from .activities.designing import DesignActivities
 from .activities.gates.decisions import DecisionActivities
 from .activities.gates.outputs import GateActivities
 from .activities.gates.reviews import ReviewActivities
@@ -37,10 +38,11 @@ from .settings import Settings
 from .store.database import Store
 from .workflows.agent_thread import AgentThread
 from .workflows.build_run import BuildRun
+from .workflows.design_team import DesignTeam
 from .workflows.finishing_pass import FinishingPass
 from .workflows.restore_workspace import RestoreWorkspace
 
-WORKFLOWS = [BuildRun, AgentThread, FinishingPass, RestoreWorkspace]
+WORKFLOWS = [BuildRun, AgentThread, FinishingPass, RestoreWorkspace, DesignTeam]
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         *(group(services) for group in (AttemptActivities, PlanActivities, ToolActivities, GateActivities)),
         *(group(services) for group in (SignalActivities, QuestionActivities, FinishingActivities)),
         *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
+        DesignActivities(services, models),
         ErrandActivities(services, placement),
     ]
     # Every public method of these classes is an activity.

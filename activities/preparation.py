@@ -81,7 +81,9 @@ class PreparationActivities:
 
 def _lay_out(run: PinnedRun) -> None:
     """Make the template's folders and project notes, where the workspace lacks them."""
-    folder, notes = run.folder, run.template.project_config_template
+    folder = run.folder
+    brief = run.team.project_brief and f"{run.team.project_brief}\n"
+    notes = "\n".join(filter(None, [brief, run.template.project_config_template]))
     try:
         for path in run.template.directories:
             with folder.directory(folder.locate(path.replace("\\", "/")), create=True):

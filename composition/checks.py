@@ -9,6 +9,7 @@ from ..ontology.plans import MAX_PLAN_STEPS, WRITERS
 from .container_checks import container_flaws
 from .fields import UNSUPPORTED, Block
 from .library import Library
+from .quick_create.needs import NEEDS
 from .resolver import lead_of, usable_tools, within_reach
 from .schema import ProjectTemplate, SubagentDefaults, TeamConfig
 from .spelling import Location
@@ -51,6 +52,9 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
     for index, name in enumerate(team.hooks or ()):
         if name not in library.hooks:
             yield f"team.hooks[{index}]: config.toml has no hook {name!r}. {choices(name, library.hooks)}"
+    for index, name in enumerate(team.project_needs or ()):
+        if name not in NEEDS:
+            yield f"team.project_needs[{index}]: no need {name!r}. {choices(name, NEEDS)}"
     for index, step in enumerate(team.plan_steps or ()):
         if step.agent_id not in ids:
             yield f"team.plan_steps[{index}].agent_id: no node {step.agent_id!r}. {choices(step.agent_id, ids)}"
@@ -102,6 +106,8 @@ def doubts(team: TeamConfig, library: Library) -> Iterator[str]:
     """What runs, but probably not as its author meant."""
     if (team.config.reasoning_effort or "").lower() not in _EFFORTS:
         yield "team.config.reasoning_effort: is not low, medium, high or xhigh, so reasoning stays off."
+    if team.project_needs and not team.project_brief:
+        yield "team.project_needs: is looked at only in a team that has a project_brief."
     order = {node.id: index for index, node in enumerate(team.nodes)}
     for index, edge in enumerate(team.edges):
         if team.topology == "sequential" and order[edge.source] >= order[edge.to]:

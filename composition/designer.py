@@ -2,6 +2,7 @@
 
 from .library import Library
 from .resolver import Resolution, resolve, resolve_designer_save
+from .role_sync import mark_origins
 from .schema import TeamConfig, TeamNode
 
 
@@ -18,6 +19,7 @@ def settle_edit(previous: TeamConfig, edited: TeamConfig, library: Library) -> R
             node.exclude_tools = [*(node.exclude_tools or ()), *put_back]
         if (as_run.model_id or None, as_run.preferred_instance) != (node.model_id or None, node.preferred_instance):
             node.use_team_model = True
+    mark_origins(saved.team, library)
     return saved
 
 

@@ -33,6 +33,11 @@ def loads(text: str) -> Any:
     return json.loads(plain, object_pairs_hook=_without_contradictions)
 
 
+def has_comments(path: Path) -> bool:
+    data = path.read_bytes()
+    return any(not match[1] for match in _COMMENT.finditer(data.decode(json.detect_encoding(data))))
+
+
 def read(path: Path) -> Any:
     try:
         with path.open("rb") as file:

@@ -15,6 +15,7 @@ from . import jsonc
 from .checks import broken_references, doubts, reasons_not_to_run
 from .library import Library
 from .overrides import apply_overrides
+from .quick_create.notes import generation_notes
 from .resolver import Grant, Resolution, resolve
 from .schema import ProjectTemplate, TeamConfig
 from .spelling import MAX_DEPTH, Findings, is_too_deep, respell
@@ -79,6 +80,7 @@ def load(
     resolution = resolver(template.team, library)
     template.team = apply_overrides(resolution.team, overrides) if overrides else resolution.team
     _refuse(source, reasons_not_to_run(template, library))
+    template.team.generation_notes = generation_notes(template.team, library)
     warnings.extend(doubts(template.team, library))
     return Loaded(template, resolution.grants, [f"{source}: {warning}" for warning in warnings])
 

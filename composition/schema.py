@@ -57,6 +57,14 @@ class TeamGlobalConfig(Block):
     discussion_rounds: Annotated[int, Field(ge=1, le=50)] = 2
 
 
+class RoleOrigin(Block):
+    """What a node's role gave it, by which role sync tells an edit from a copy."""
+
+    fields: dict[str, str] = Field(default_factory=dict)
+    """A fingerprint of each value."""
+    tools: list[str] | None = None
+
+
 class TeamNode(Block):
     """One agent."""
 
@@ -102,6 +110,7 @@ class TeamNode(Block):
     container_settings: AgentContainerSettings | None = omitted_when(None)
     skills: list[str] | None = omitted_when(None)
     """The skills that it is offered. Null is all."""
+    from_role: RoleOrigin | None = omitted_when(None)
 
 
 class TeamEdge(Block):
@@ -222,8 +231,12 @@ class TeamConfig(Block):
     starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
     film_motion: Annotated[bool, UNSUPPORTED] = omitted_when(False)
     finishing_phase: Annotated[int, Field(ge=0, le=2), UNSUPPORTED] = omitted_when(0)
-    project_brief: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
-    generation_notes: Annotated[list[str] | None, UNSUPPORTED] = None
+    project_brief: str | None = omitted_when(None)
+    """The request that Quick Create made the team for. Written to project-config.md where there is none."""
+    project_needs: list[str] | None = omitted_when(None)
+    """The needs that were ticked with it."""
+    generation_notes: list[str] | None = None
+    """What a team with a brief cannot deliver as it stands. Worked out anew whenever it is loaded."""
     mounted_paths: Annotated[list[VolumeMount], Field(max_length=100)] | None = omitted_when(None)
     shared_workspace: SharedWorkspaceConfig | None = omitted_when(None)
     hooks: list[str] | None = omitted_when(None)

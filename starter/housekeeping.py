@@ -1,29 +1,27 @@
 """Undoing a run, and deleting what is stored about one. Both work from any machine."""
 
-import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 
 from sqlmodel import select
-from temporalio import exceptions
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest, DescribeTaskQueueRequest
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import Client
 from temporalio.service import RPCError
 
 from ..activities.hosts.leftovers import Leftovers, clear_away
 from ..activities.workspace.last_known import keep_beyond
 from ..activities.workspace.restoring import restore_here, snapshot_meant
 from ..activities.workspace.snapshots import Snapshots
-from ..ontology.errors import BadInput, LongshiftError
-from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT, Restore, thread_workflow_id
+from ..ontology.errors import BadInput
+from ..ontology.messages import Restore, thread_workflow_id
 from ..ontology.operators import finishing_workflow_id
 from ..ontology.runs import Restoration
 from ..settings import Settings
 from ..store.database import Store
 from ..store.tables import BuildRun, Project
+from .errands import ask_a_worker
 from .histories import chain
 
 
@@ -40,26 +38,10 @@ async def restore(
     _, project = await store.runs.row(wish.run) or (None, None)
     if not project or (project.host == settings.host_id and not await store.hosts.move_under_way(project)):
         return await restore_here(store, settings, wish)
-    client = await temporal()
     silence = f"Host {project.host}, or every worker, does not answer. Try again once it is back or counts as lost."
-    asked = DescribeTaskQueueRequest(namespace=client.namespace, task_queue=TaskQueue(name=TASK_QUEUE))
-    if not (await client.workflow_service.describe_task_queue(asked)).pollers:
-        raise LongshiftError(silence)
-    try:
-        return await client.execute_workflow(
-            "RestoreWorkspace",
-            wish,
-            id=f"restore-{secrets.token_hex(6)}",
-            task_queue=TASK_QUEUE,
-            task_timeout=WORKFLOW_TASK_TIMEOUT,
-            execution_timeout=timedelta(hours=1),
-            result_type=Restoration,
-        )
-    except WorkflowFailureError as failure:
-        cause = failure.cause.__cause__
-        if not isinstance(cause, exceptions.ApplicationError):
-            raise LongshiftError(silence) from None
-        raise (BadInput if cause.type == BadInput.__name__ else LongshiftError)(cause.message) from None
+    return await ask_a_worker(
+        await temporal(), "RestoreWorkspace", wish, Restoration, patience=timedelta(hours=1), silence=silence
+    )
 
 
 async def delete_run(store: Store, temporal: Client, settings: Settings, run_id: str) -> None:

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 from support.api import everything, finished, question_of, started
 from support.browser import chromium
+from support.designs import design
 from support.homes import led_team, node, results_of, team, until
 from support.model_server import Stream, by_turn, call, delta, plan, shell, together, write
 
@@ -290,3 +291,39 @@ def test_markdown_cannot_grow_without_bound_and_too_much_is_refused(api):
     answer = api.post("/api/markdown", json={"texts": ["> " * 5000, deep, repeating]})
     assert answer.status_code == 200 and len(answer.content) < 500_000
     assert api.post("/api/markdown", json={"texts": ["a" * 60_000] * 2}).status_code == 422
+
+
+def test_a_team_is_designed_from_a_brief_mended_saved_and_synced(studio, api, model):
+    def set_role(**fields):
+        api.put("/api/roles/skald", json={"name": "Skald", "tools": ["read_file"]} | fields).raise_for_status()
+
+    set_role()
+    model.always("designer", design(("skald", "saga.md"), name="Saga <b>"))
+    page = studio.open("/templates")
+    studio.press("Quick Create", "link")
+    page.get_by_label("What is the team for?").fill("A saga.")
+    page.get_by_label("Audio").check()
+    studio.press("Design the team")
+
+    expect(page.get_by_role("heading", name="Saga <b>")).to_be_visible()
+    notes = page.locator(".designer-head .callout li")
+    expect(notes).to_have_text([re.compile("skald owes saga.md, but lacks"), re.compile("the need 'audio'")])
+    page.get_by_label("write_file").check()
+    expect(notes).to_have_count(1)
+    page.get_by_label("System prompt").fill("My words.")
+    studio.press("Save")
+    studio.press("Save team")
+    page.wait_for_url("**/teams/saga-b")
+
+    set_role(systemPrompt="New words.", description="Sings.")
+    studio.press("Sync roles")
+    expect(page.get_by_role("dialog")).to_contain_text("system_promptYour edit is kept")
+    studio.press("Sync")
+    expect(page.get_by_label("Description")).to_have_value("Sings.")
+    expect(page.get_by_label("System prompt")).to_have_value("My words.")
+    studio.press("Sync roles")
+    page.get_by_label("Take the role's instead").check()
+    studio.press("Sync")
+    expect(page.get_by_label("System prompt")).to_have_value("New words.")
+    for path in ("teams/saga-b", "roles/skald"):
+        api.delete(f"/api/{path}").raise_for_status()

@@ -61,7 +61,7 @@ def test_keys_are_read_in_any_casing(random):
         if not isinstance(value, dict):
             return value
         style = random.choice([to_camel, to_pascal, to_snake, str.upper, lambda key: key.replace("_", "-")])
-        free_form = ("exposed_ports", "environmentVariables")
+        free_form = ("exposed_ports", "environmentVariables", "fields")
         return {
             key if key == "x_position" else style(key): item if key in free_form else recased(item)
             for key, item in value.items()

@@ -10,6 +10,10 @@ from fastapi.security import HTTPBearer
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
 from . import (
+<<<<<<< Updated upstream
+=======
+    designing,
+>>>>>>> Stashed changes
     files,
     jobs,
     library,
@@ -17,7 +21,10 @@ from . import (
     projects,
     questions,
     runs,
+<<<<<<< Updated upstream
     schedules,
+=======
+>>>>>>> Stashed changes
     starting,
     studio,
     teams,
@@ -39,6 +46,7 @@ _WITH_A_TOKEN = (
     questions,
     projects,
     teams,
+    designing,
     library,
     jobs,
     tokens,

@@ -14,11 +14,12 @@ from ...composition.loading import Loaded, UnknownName, load, parse, read_shippe
 from ...composition.resolver import Grant, resolve
 from ...composition.schema import ProjectTemplate, TeamConfig
 from ...ontology.base import Public
-from ...ontology.errors import BadInput, Conflict, NotFound
+from ...ontology.errors import BadInput, NotFound
 from ...ontology.saved import Prose, Sent, Slug, TeamVersion
 from ...settings import Settings
 from ...store.database import Store
 from ...store.teams import no_team
+from ..designing import require_own_id
 from .context import CHANGES_NOTHING, Admin, Client, Stored, WholeLibrary
 from .paging import Page, Paging
 
@@ -142,8 +143,7 @@ async def save_team(
     team_id: Slug, save: Save, admin: Admin, client: Client, store: Stored, library: WholeLibrary
 ) -> TeamVersion:
     """Adds a version. The id then works wherever a shipped template's does."""
-    if team_id in (*shipped_ids(), "check"):
-        raise Conflict(f"The id {team_id!r} is Longshift's own. Choose another.")
+    require_own_id(team_id)
     based_on = team_id if save.base_version and await store.teams.newest(team_id) else save.based_on
     template = (await _settled(save.template, based_on, store, library, client.settings)).template
     template.id, template.name = team_id, template.name or team_id

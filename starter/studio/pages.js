@@ -9,6 +9,7 @@ export const pages = [
   { path: "/schedules", label: "Schedules", icon: "clock", key: "s", load: () => import("./pages/schedules.js") },
   { path: "/new", label: "New run", icon: "plus", key: "n", writes: true, load: () => import("./pages/new-run.js") },
   { path: "/runs/:id", under: "/runs", load: () => import("./pages/run/page.js") },
+  { path: "/quick-create", under: "/templates", load: () => import("./pages/quick-create.js") },
   { path: "/teams", under: "/templates", load: () => import("./pages/designer/page.js") },
   { path: "/teams/:id", under: "/templates", load: () => import("./pages/designer/page.js") },
 ];

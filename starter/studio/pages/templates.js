@@ -45,7 +45,10 @@ export default async function templates() {
   }
 
   show("");
-  const create = !me.readOnly && link("New team", "#/teams", { look: "primary", symbol: "plus" });
+  const create = !me.readOnly && [
+    link("New team", "#/teams", { symbol: "plus" }),
+    link("Quick Create", "#/quick-create", { look: "primary", symbol: "pencil" }),
+  ];
   return h(
     "div.page",
     heading("Templates", "Teams that are ready to run, or to make your own.", create),

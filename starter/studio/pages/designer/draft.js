@@ -17,14 +17,20 @@ export class Draft {
     this.adopt(origin);
   }
 
-  adopt({ template, basedOn, version }) {
+  /** A template that `isFresh` is stored nowhere, so it counts as unsaved from the start. */
+  adopt({ template, basedOn, version, isFresh }) {
     Object.assign(this, { template, basedOn, version });
-    this.#stored = JSON.stringify(template);
+    this.#stored = isFresh ? null : JSON.stringify(template);
     this.edited();
   }
 
   get team() {
     return this.template.team;
+  }
+
+  /** Those of the last check. A draft with problems has none that can be trusted. */
+  get notes() {
+    return (this.verdict ? this.verdict.template : this.template)?.team.generation_notes ?? [];
   }
 
   get isUnsaved() {

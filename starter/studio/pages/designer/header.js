@@ -5,6 +5,7 @@ import { me } from "../../core/session.js";
 import { ask } from "../../ui/dialog.js";
 import { field } from "../../ui/forms.js";
 import { bullets, button, callout, link, tag, toast } from "../../ui/parts.js";
+import { syncRoles } from "./role-sync.js";
 
 const slug = (name) =>
   name
@@ -61,15 +62,17 @@ export function header(designer) {
     const facts = [draft.basedOn, version ? `Version ${version}` : origin].map((fact) => fact && h("span", fact));
     const run = draft.basedOn && link("Run", path`#/new?template=${draft.basedOn}`, { symbol: "play" });
     const saver = button("Save", () => save(designer), { look: "primary", disabled: Boolean(version) && !isUnsaved });
+    const syncer = Boolean(version) && button("Sync roles", () => syncRoles(designer), { look: "quiet" });
+    const actions = !me.readOnly && h("div.row", syncer, run, saver);
     const about = h("div.row.wrap", h("span.facts", facts), isUnsaved && tag("Unsaved changes", "warn"));
     return [
-      h("header.heading", h("div", h("h1", name || "Untitled team"), about), !me.readOnly && h("div.row", run, saver)),
+      h("header.heading", h("div", h("h1", name || "Untitled team"), about), actions),
       notes.length > 0 && callout("warn", "Generation notes", bullets(notes)),
     ];
   });
-  const update = () =>
-    draw(draft.template.name, draft.version, draft.isUnsaved, [draft.team.generation_notes ?? []].flat());
+  const update = () => draw(draft.template.name, draft.version, draft.isUnsaved, draft.notes);
   draft.on("edit", update);
+  draft.on("verdict", update);
   update();
   return node;
 }

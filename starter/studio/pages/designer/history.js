@@ -15,7 +15,8 @@ function shown(value) {
 
 /** Agents are matched by id, so that adding one does not seem to change all that follow it. */
 function comparable({ team: { nodes, edges, ...team }, ...outer }) {
-  const brief = (node) => Object.fromEntries(Object.entries(node).filter(([, value]) => shown(value)));
+  const brief = ({ from_role: _, ...node }) =>
+    Object.fromEntries(Object.entries(node).filter(([, value]) => shown(value)));
   const agents = Object.fromEntries(nodes.map((node) => [node.id, brief(node)]));
   const links = edges.map((edge) => `${edge.from} → ${edge.to}`).join("\n");
   return { ...outer, team, agents, order: nodes.map((node) => node.id).join(", "), edges: links };

@@ -6,6 +6,7 @@ import { tabs } from "../../ui/tabs.js";
 import { agentForm, chooseAndAddAgent } from "./agents.js";
 import { Draft } from "./draft.js";
 import { edgesForm } from "./edges.js";
+import { generated } from "./generated.js";
 import { header } from "./header.js";
 import { history } from "./history.js";
 import { jsonForm } from "./json.js";
@@ -13,14 +14,17 @@ import { picture } from "./picture.js";
 import { markFields, placeOf, summary } from "./problems.js";
 import { settingsForm } from "./settings.js";
 
-async function origin(id) {
+async function origin(id, from) {
+  const designed = !id && from === "brief" && generated.get();
+  if (designed) return { template: designed, version: null, basedOn: null, isFresh: true };
   const blank = { name: "New team", team: { topology: "sequential", nodes: [], edges: [] } };
   const { template, version } = id ? await get(path`/templates/${id}`) : { template: blank, version: null };
   return { template, version, basedOn: id ?? null };
 }
 
 export default async function designerPage({ params, query, remember, title, guard }) {
-  const [start, library, schema] = await Promise.all([origin(params.id), get("/library"), get("/template-schema")]);
+  const asked = [origin(params.id, query.from), get("/library"), get("/template-schema")];
+  const [start, library, schema] = await Promise.all(asked);
   const draft = new Draft(start);
   const designer = { draft, library, schema, redraw: () => views.refresh(), showAgent };
   const team = picture(designer);

@@ -11,7 +11,8 @@ const REQUESTS = [
 
 export function settingsForm({ draft, schema }) {
   const outer = inputs(draft);
-  const { text, number, list, choice, tick } = inputs(draft, "team.");
+  const { text, prose, number, list, choice, tick } = inputs(draft, "team.");
+  const hasBrief = Boolean(draft.team.project_brief);
   const policies = schema.$defs.TeamConfig.properties.network_policy.enum.map((policy) => [policy, policy]);
   return h(
     "div.stack.loose",
@@ -19,6 +20,8 @@ export function settingsForm({ draft, schema }) {
       "div.stack",
       h("div.pair", outer.text("name", "Team name"), outer.text("category", "Category")),
       outer.prose("description", "Description"),
+      hasBrief && prose("project_brief", "Brief", { hint: "Written to project-config.md where there is none." }),
+      hasBrief && list("project_needs", "Needs", { hint: "One a line. A need that no role covers is noted." }),
     ),
     group(
       "Model",

@@ -1,0 +1,1 @@
+"""Quick Create: from a request and ticked needs to a team. Nothing here calls a model."""

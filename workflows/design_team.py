@@ -1,0 +1,16 @@
+"""DesignTeam: Quick Create for a caller that has no model of its own, such as the API server."""
+
+from temporalio import workflow
+
+from .calling import call
+
+with workflow.unsafe.imports_passed_through():
+    from ..activities.designing import DesignActivities
+    from ..ontology.designs import Designed, Wish
+
+
+@workflow.defn(name="DesignTeam")
+class DesignTeam:
+    @workflow.run
+    async def run(self, wish: Wish) -> Designed:
+        return await call(DesignActivities.design, wish, "Design a team", host=None, now_or_never=True)
