@@ -10,10 +10,7 @@ from fastapi.security import HTTPBearer
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
 from . import (
-<<<<<<< Updated upstream
-=======
     designing,
->>>>>>> Stashed changes
     files,
     jobs,
     library,
@@ -21,10 +18,7 @@ from . import (
     projects,
     questions,
     runs,
-<<<<<<< Updated upstream
     schedules,
-=======
->>>>>>> Stashed changes
     starting,
     studio,
     teams,
