@@ -113,6 +113,7 @@ class Settings(BaseSettings):
     decision_mode: Annotated[Literal["off", "shadow", "on"], BeforeValidator(lambda mode: str(mode).lower())] = "off"
     decision_slot: str | None = None
     decision_timeout_seconds: PositiveInt = 60
+    summary_slot: str | None = None
 
     step_rounds: Annotated[int, Field(ge=1, le=20)] = 3
     quick_create_seconds: Annotated[int, Field(ge=1, le=86_400)] = 300

@@ -19,6 +19,7 @@ from .activities.hosts.errands import ErrandActivities
 from .activities.hosts.placement import Placement
 from .activities.hosts.watch import Watch
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
+from .activities.memory.summariser import SummaryActivities
 from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
 from .activities.operators.finishing import FinishingActivities
@@ -41,8 +42,9 @@ from .workflows.build_run import BuildRun
 from .workflows.design_team import DesignTeam
 from .workflows.finishing_pass import FinishingPass
 from .workflows.restore_workspace import RestoreWorkspace
+from .workflows.summarise_run import SummariseRun
 
-WORKFLOWS = [BuildRun, AgentThread, FinishingPass, RestoreWorkspace, DesignTeam]
+WORKFLOWS = [BuildRun, AgentThread, FinishingPass, SummariseRun, RestoreWorkspace, DesignTeam]
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +62,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         *(group(services) for group in (SignalActivities, QuestionActivities, FinishingActivities)),
         *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
         DesignActivities(services, models),
+        SummaryActivities(services, models),
         ErrandActivities(services, placement),
     ]
     # Every public method of these classes is an activity.

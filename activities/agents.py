@@ -11,6 +11,7 @@ from .models.slots import Slots
 
 # No node's id starts with @.
 VERIFIER, JUDGE, DECIDER, CRITIC, SUBAGENT = "@verifier", "@judge", "@decider", "@critic:", "@subagent:"
+SUMMARISER = "@summariser"
 
 _HOUSE_RULES = (
     "You work on files in a workspace, where paths are relative. "
@@ -41,6 +42,8 @@ def settle_agents(team: TeamConfig, library: Library, slots: Slots, settings: Se
         reviewers.append(cast.reviewer(JUDGE, lead, block.trajectory_judge_preferred_instance or verifier_slot))
     if settings.decision_mode != "off":
         reviewers.append(cast.reviewer(DECIDER, lead, settings.decision_slot))
+    if settings.summary_slot and (not team.memory or team.memory.enabled):
+        reviewers.append(cast.reviewer(SUMMARISER, lead, settings.summary_slot))
     for node in team.nodes:
         if (wish := node.reflection) and wish.enabled:
             place = (wish.critic_preferred_instance, wish.critic_model_id) if wish.use_separate_model else (None, None)

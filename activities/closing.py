@@ -10,6 +10,7 @@ from ..ontology.runs import RunResult, RunStatus, StepStatus
 from ..store.log import Position, first, only
 from .gates.notes import review_notes
 from .gates.outputs import MOST_FILES_LOGGED
+from .memory.keeping import keep
 from .sandbox.lifecycle import end_sandboxes
 from .services import PinnedRun, Services
 from .tools.dispatch import close_calls
@@ -29,7 +30,8 @@ class ClosingActivities:
             await end_sandboxes(services, run)
             await services.mcp.close(run)
             await self._close_open_steps(run, close.error or "The run was cancelled.")
-            recorded = await services.log.append(run.at("end"), await self._ending(run, close))
+            await keep(services, run, ending := await self._ending(run, close))
+            recorded = await services.log.append(run.at("end"), ending)
         ended = only(recorded, ev.RunEnded)
         if close.status == RunStatus.FAILED and ended.error != close.error:  # As when a finished run is reset.
             return RunResult(id=close.run, status=close.status, error=close.error)

@@ -1,19 +1,17 @@
-"""What a run takes over from earlier ones: a fork's steps and files, or a project's conversation."""
+"""What a fork takes over from its run: steps, files and memories."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from ..ontology import events as ev
-from ..ontology.content import as_blocks, text_of
 from ..ontology.errors import BadInput
 from ..ontology.messages import Inheritance, StepEnd
 from ..ontology.runs import ForkPoint, Lineage, StepKind, StepStatus, Usage
 from ..store.database import Store
-from ..store.log import Position, by_position, first, only
-from .models.narration import clipped
+from ..store.log import Position, by_position, only
+from .memory.keeping import inherit
 from .services import PinnedRun, Services
 
-_RUNS_REMEMBERED = 5
-_LONGEST_REMARK = 2000
 # Questions belong to the run that asked them. A fork keeps what came of them, which is in its threads.
 _NOT_COPIED = (ev.QuestionAsked, ev.Notice, ev.CommandStarted)
 _COPIED_FROM_THE_RUN = (ev.PlanWritten, ev.SteerQueued, ev.Assessed)
@@ -25,6 +23,7 @@ class Cut:
 
     lineage: Lineage
     seq: int
+    moment: datetime
     snapshot: str
     inheritance: Inheritance
 
@@ -65,6 +64,7 @@ async def find_cut(store: Store, point: ForkPoint) -> Cut:
     return Cut(
         Lineage(run=run.id, relation="fork", after_step=point.after_step, in_flight=in_flight),
         seq,
+        moment,
         only(await log.at(Position(run.id, step.thread_id, "stopped")), ev.WorkspaceRecorded).snapshot,
         Inheritance(iteration=iteration, finished=finished, plan_steps=plan_steps, replans=replans),
     )
@@ -87,6 +87,7 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
         events = [_free_of_charge(item.event) for item in batch if not isinstance(item.event, _NOT_COPIED)]
         if wanted and events:
             await log.append(run.at(head.position.removeprefix(f"{head.thread_id}/"), head.thread_id), *events)
+    await inherit(services, run, point.run, cut.moment)
     async with snapshots.taken(run.project) as (_, now):
         if await log.at(run.at("forked")):  # This try stalled, and the run has since begun on the files.
             return cut.inheritance
@@ -100,15 +101,3 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
 
 def _free_of_charge(event: ev.Event) -> ev.Event:
     return event.model_copy(update={"model_usage": Usage()}) if isinstance(event, ev.ModelRequestEnd) else event
-
-
-async def recall_conversation(services: Services, run: PinnedRun) -> None:
-    """Log what the project's last runs were asked and what came of it, for this run's agents to read."""
-    remarks = []
-    for earlier in await services.store.runs.earlier_in_project(run.project, _RUNS_REMEMBERED):
-        if asked := first(await services.log.at(Position(earlier.id, None, "request")), ev.UserMessage):
-            outcome = earlier.result or earlier.error or ""
-            remarks.append(f"Asked: {clipped(text_of(asked.content), _LONGEST_REMARK)}")
-            remarks.append(f"{earlier.status}: {clipped(outcome, _LONGEST_REMARK)}")
-    if remarks:
-        await services.log.append(run.at("conversation"), ev.SystemMessage(content=as_blocks("\n".join(remarks))))

@@ -10,7 +10,7 @@ from ..ontology.messages import Inheritance, InitCommand, SetStatus
 from ..ontology.runs import RunStatus
 from ..store.log import Position
 from .brevity import may_take_time
-from .lineage import fork, recall_conversation
+from .lineage import fork
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
 from .services import PinnedRun, Services
@@ -44,8 +44,6 @@ class PreparationActivities:
         if run.options.fork:
             may_take_time("copy the workspace")
             return await fork(services, run, run.options.fork)
-        if (run.options.project or run.options.follow_up) and not run.team.finishing_phase:
-            await recall_conversation(services, run)
         if not await services.log.at(run.at("workspace")):
             await self._record(run, "workspace")
         await asyncio.to_thread(_lay_out, run)

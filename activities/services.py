@@ -14,7 +14,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..composition.library import Library
-from ..composition.schema import ProjectTemplate, TeamConfig, TeamNode
+from ..composition.schema import MemoryConfig, ProjectTemplate, TeamConfig, TeamNode
 from ..ontology import events as ev
 from ..ontology.content import text_of
 from ..ontology.files import Manifest
@@ -74,6 +74,10 @@ class PinnedRun:
     @property
     def team(self) -> TeamConfig:
         return self.template.team
+
+    @property
+    def memory(self) -> MemoryConfig:
+        return self.team.memory or MemoryConfig()
 
     @property
     def folder(self) -> Folder:

@@ -4,6 +4,7 @@ from ..composition.resolver import lead_of
 from ..composition.schema import TeamConfig
 from ..ontology.content import one_line
 from ..ontology.messages import Rules, Team
+from .agents import SUMMARISER
 from .limits import breaker_for
 from .sandbox.lifecycle import has_sandbox
 from .services import PinnedRun, Services
@@ -41,6 +42,7 @@ def team_of(run: PinnedRun, services: Services) -> Team:
         init_commands=[one_line(command, 60) for command in team.container_init_commands or ()],
         may_have_checks=bool(planner or team.plan_steps or any(node.check for node in team.nodes)),
         graded_iterations=run.options.outcome.max_iterations if run.options.outcome else 0,
+        has_summariser=SUMMARISER in run.agents and run.replies is None,
         opens_finishing_pass=run.options.finish,
         has_sandbox=has_sandbox(run, services.settings),
     )

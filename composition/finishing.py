@@ -19,7 +19,7 @@ _FINISHER = (
 )
 _KEPT = {"config", "base_image", "default_resources", "container_init_commands", "network_policy", "circuit_breaker"}
 _KEPT |= {"step_rounds", "verification", "verifier_instance", "budget", "restricted_tools", "questions"}
-_KEPT |= {"allowed_domains", "mounted_paths", "mount_aetherium_source", "shared_workspace", "hooks"}
+_KEPT |= {"allowed_domains", "mounted_paths", "mount_aetherium_source", "shared_workspace", "hooks", "memory"}
 
 
 def finishing_template(source: ProjectTemplate, phase: int, owed: list[str]) -> dict[str, object]:

@@ -179,6 +179,13 @@ class Budget(Block):
     usd: Annotated[float, Field(gt=0)] | None = None
 
 
+class MemoryConfig(Block):
+    enabled: bool = True
+    """Switched off, a run is offered nothing, has no memory tools, and leaves no summary or lesson."""
+    token_budget: Annotated[int, Field(ge=0, le=10**9)] | None = None
+    """For all that an agent is offered with its task. A fifth of `context_window` if unset, and never over half."""
+
+
 class QuestionPolicy(Block):
     remind_after_seconds: Positive | None = None
     deadline_seconds: Positive | None = None
@@ -249,6 +256,7 @@ class TeamConfig(Block):
     restricted_tools: list[str] | None = omitted_when(None)
     """Tools whose every call needs an operator's approval."""
     questions: QuestionPolicy | None = omitted_when(None)
+    memory: MemoryConfig | None = omitted_when(None)
 
 
 class ProjectTemplate(CamelBlock):

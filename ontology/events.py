@@ -20,7 +20,7 @@ FROM_THE_ENGINE = "@"  # Begins the id of a steer that no operator sent.
 
 Assessment = Literal["step.verified", "step.trajectory_judged", "agent.reflected", "span.outcome_evaluation_end"]
 SecurityLevel = Literal["Standard", "Elevated", "Restricted"]
-Purpose = Literal["turn", "compaction", "discarded", "review"]
+Purpose = Literal["turn", "compaction", "discarded", "review", "summary"]
 
 
 class UserMessage(Frozen):

@@ -26,6 +26,10 @@ def host_queue(host: str) -> str:
     return f"{TASK_QUEUE}@{host}"
 
 
+def summary_workflow_id(run: str) -> str:
+    return f"summary-{run}"
+
+
 def thread_workflow_id(run: str, thread: str) -> str:
     return f"{run}.{thread}"
 
@@ -73,6 +77,7 @@ class Team(Frozen):
     may_have_checks: bool
     graded_iterations: int
     opens_finishing_pass: bool
+    has_summariser: bool = False
     has_sandbox: bool
 
     def member(self, agent_id: str) -> Member:

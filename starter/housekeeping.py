@@ -15,7 +15,7 @@ from ..activities.workspace.last_known import keep_beyond
 from ..activities.workspace.restoring import restore_here, snapshot_meant
 from ..activities.workspace.snapshots import Snapshots
 from ..ontology.errors import BadInput
-from ..ontology.messages import Restore, thread_workflow_id
+from ..ontology.messages import Restore, summary_workflow_id, thread_workflow_id
 from ..ontology.operators import finishing_workflow_id
 from ..ontology.runs import Restoration
 from ..settings import Settings
@@ -92,7 +92,8 @@ async def _delete_runs(store: Store, temporal: Client, settings: Settings, run_i
         run = await store.runs.get(run_id)
         if not run.status.is_final:
             raise BadInput(f"Run {run_id} is {run.status}. End it first with `longshift cancel {run_id}`.")
-        for workflow_id in (run_id, *(thread_workflow_id(run_id, step.thread_id) for step in run.steps)):
+        threads = [thread_workflow_id(run_id, step.thread_id) for step in run.steps]
+        for workflow_id in (run_id, summary_workflow_id(run_id), *threads):
             await _delete_histories(temporal, workflow_id)
         row, project = await store.runs.row(run_id) or (None, None)
         if row and row.execution and project:

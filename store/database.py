@@ -25,6 +25,7 @@ from .idempotency import Idempotency
 from .library import SavedLibrary
 from .live import LiveText
 from .log import EventLog
+from .memory.entries import Memory
 from .notices import Notices
 from .projects import Projects
 from .reports import Reports
@@ -69,6 +70,7 @@ class Store:
     traces: Traces
     container_snapshots: ContainerSnapshots
     endings: Endings
+    memory: Memory
     projects: Projects
     teams: Teams
     library: SavedLibrary
@@ -130,6 +132,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             access=Access(runs, pool, sealer),
             traces=Traces(pool),
             container_snapshots=ContainerSnapshots(runs, pool),
+            memory=Memory(runs, pool),
             projects=Projects(runs),
             teams=Teams(runs),
             library=SavedLibrary(runs, pool),

@@ -182,6 +182,11 @@ class EventLog:
         )
         return [_logged(row) for row in rows]
 
+    async def selected(self, run: str, types: Sequence[str], position: str) -> list[ev.Logged]:
+        """A run's events of these types or at this position, in order."""
+        query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND (type = ANY($2) OR position = $3) ORDER BY seq"
+        return [_logged(row) for row in await self._pool.fetch(query, run, types, position)]
+
     async def latest(self, run: str, subject: str, kind: type[E]) -> E | None:
         return first([item.event for item in await self.about(run, subject, newest=1)], kind)
 

@@ -146,12 +146,6 @@ class Runs:
         query = "SELECT sealed_slot, steers, input_tokens + output_tokens, cost_usd FROM build_runs WHERE id = $1"
         return Pulse(*row) if (row := await self._pool.fetchrow(query, run_id)) else Pulse(None, 0, 0, 0)
 
-    async def earlier_in_project(self, project: Project, most: int) -> list[BuildRun]:
-        """The project's latest runs that have ended, oldest first."""
-        async with self.session() as session:
-            ended = select(BuildRun).where(BuildRun.project_id == project.id, col(BuildRun.finished_at).is_not(None))
-            return list(await session.exec(ended.order_by(col(BuildRun.finished_at).desc()).limit(most)))[::-1]
-
     async def questions(self, *, run_id: str | None = None, only_open: bool = True) -> list[Question]:
         conditions = [col(QuestionRow.closed_at).is_(None)] * only_open + [QuestionRow.run_id == run_id] * bool(run_id)
         async with self.session() as session:

@@ -31,7 +31,7 @@ with workflow.unsafe.imports_passed_through():
     from ..activities.gates.reviews import ReviewActivities
     from ..activities.operators.finishing import FinishingActivities
     from ..activities.preparation import PreparationActivities
-    from ..ontology.messages import CloseRun, InitCommand, Iteration, OpenRun, Team, Waiting
+    from ..ontology.messages import CloseRun, InitCommand, Iteration, OpenRun, Team, Waiting, summary_workflow_id
     from ..ontology.operators import finishing_workflow_id
     from ..ontology.runs import RunProgress, RunResult, RunStatus
     from ..ontology.state import PlanState, RunState
@@ -153,5 +153,7 @@ class BuildRun:
                 await start_apart("FinishingPass", finishing_workflow_id(project), {"project": project})
         result = await chore(ClosingActivities.close, close, "Close the run", team.rules, slow=team.has_sandbox)
         self._state.status = result.status
+        if team.has_summariser:
+            await start_apart("SummariseRun", summary_workflow_id(self._id), {"run": self._id})
         await self._oversight.caught_up()  # A signal that came too late is logged as such.
         return result

@@ -64,7 +64,7 @@ class ModelAccess:
 
     @asynccontextmanager
     async def endpoint(
-        self, run: PinnedRun, at: Position, agent: ev.Agent, pulse: Pulse | None = None
+        self, run: PinnedRun, at: Position, agent: ev.Agent, pulse: Pulse | None = None, *, after_end: bool = False
     ) -> AsyncIterator[Endpoint]:
         endpoint = await self.open(run, agent, pulse)
         try:
@@ -73,9 +73,11 @@ class ModelAccess:
             raise LongshiftError(f"{endpoint} {error}") from None
         except Outage as outage:
             self.endpoints.ask_again_next_time(endpoint)
-            raise await self._wait_or_give_up(run, at, f"{endpoint} {outage}".rstrip("."), outage) from None
+            raise await self._wait_or_give_up(run, at, f"{endpoint} {outage}".rstrip("."), outage, after_end) from None
 
-    async def _wait_or_give_up(self, run: PinnedRun, at: Position, cause: str, outage: Outage) -> Exception:
+    async def _wait_or_give_up(
+        self, run: PinnedRun, at: Position, cause: str, outage: Outage, after_end: bool
+    ) -> Exception:
         # Patience is counted in tries, so that time spent with the worker down does not use it up.
         attempt, patience = _outages()[0] + 1, self._services.settings.model_outage_seconds
         activity.heartbeat(attempt, _outages()[1] + (not outage.was_accepted))
@@ -88,5 +90,5 @@ class ModelAccess:
             return LongshiftError(f"{cause}. It never answered in this run. Check its address and that it is up.")
         if attempt.bit_count() == 1:  # Ever rarer, so that a long outage does not flood the log.
             notice = ev.Notice(text=f"{cause}. Trying again in {pause:.3g} s.")
-            await self._services.log.append(at._replace(name=f"{at.name}/try{attempt}"), notice)
+            await self._services.log.append(at._replace(name=f"{at.name}/try{attempt}"), notice, after_end=after_end)
         return ApplicationError(cause, type="ModelOutage", next_retry_delay=timedelta(seconds=pause))

@@ -6,7 +6,7 @@ from temporalio import activity
 
 from ...composition.resolver import within_reach
 from ...ontology import events as ev
-from ...ontology.content import as_blocks, text_of
+from ...ontology.content import as_blocks
 from ...ontology.extensions import matches, server_of
 from ...ontology.files import printable
 from ...ontology.messages import Attempt, Verdict
@@ -16,9 +16,11 @@ from ...ontology.runs import StepKind, StepStatus
 from ...ontology.views import PlanView
 from ...store.log import first, only
 from ..hooks import consult
+from ..memory.offers import offer
 from ..sandbox.pools import claim
 from ..services import PinnedRun, Services
 from ..tools.catalog import tools_of
+from ..tools.memory import MEMORY_TOOLS
 from .briefing import Briefing, Handover, surroundings
 from .guidance import project_instructions, skills_of
 from .owing import Debt, owed_by_node, owed_on_plan_step, owed_on_task
@@ -140,7 +142,7 @@ class AttemptActivities:
 
         gives_work = step.kind != StepKind.PLANNING and {"delegate", "create_plan", "update_plan"} & set(agent.tools)
         sandbox = first(await log.at(run.at("sandbox")), ev.SandboxStarted)
-        earlier = first(await log.at(run.at("conversation")), ev.SystemMessage)
+        matter = " ".join([*(output.path for output in debt.outputs), debt.check or "", task or request])
         graded = first(await log.at(run.at(f"outcome{step.iteration - 1}")), ev.Assessed)
         last = first(await log.at(run.at("finish", step.thread_of(attempt.number - 1))), ev.StepFinished)
         return Briefing(
@@ -153,7 +155,7 @@ class AttemptActivities:
             plan=plan and in_words(plan, agent.context_window),
             colleagues=[self._introduction(run, other) for other in within_reach(run.team, agent.id) if gives_work],
             handovers=[await self._handover(run, thread) for thread in step.follows],
-            conversation=earlier and text_of(earlier.content),
+            remembered=await offer(services, run, agent, matter),
             project_notes=notes,
             skills=skills,
             requestable=[(await tools_of(services, run))[name] for name in agent.requestable],
@@ -166,8 +168,10 @@ class AttemptActivities:
         """The pinned agent, with its MCP tools by name and only the planning tools that this kind of step can use."""
         step, known = attempt.step, await tools_of(self._services, run)
         agent, node = run.agents[step.agent], run.node(step.agent)
+        switched_off = () if run.memory.enabled else [tool.name for tool in MEMORY_TOOLS]
 
         def by_name(wishes: list[str]) -> list[str]:
+            wishes = [name for name in wishes if name not in switched_off]
             served = [name for name in known if server_of(name) and matches(name, wishes)]
             served = [name for name in served if not matches(name, (node and node.exclude_tools) or ())]
             return [*(name for name in wishes if not server_of(name)), *agent.binding.permitted(served)]

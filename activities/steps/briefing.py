@@ -65,7 +65,7 @@ class Briefing:
     plan: str | None
     colleagues: Sequence[str]
     handovers: Sequence[Handover]
-    conversation: str | None
+    remembered: Sequence[str]
     project_notes: str | None
     skills: Mapping[str, Skill]
     requestable: Sequence[Tool]
@@ -84,8 +84,7 @@ class Briefing:
             yield f"That is your part of this larger request, and others do the rest: {whole}"
         else:
             yield f"The team was asked: {request}" if self.handovers else request
-        if self.conversation:
-            yield f"Earlier in this project:\n{clipped(self.conversation, agent.context_window // 2)}"
+        yield from self.remembered
         if self.project_notes:
             yield f"The project's notes say:\n{clipped(self.project_notes, agent.context_window // 2)}"
         yield from map(self._report, self.handovers)

@@ -13,6 +13,7 @@ from .commands import run_command
 from .conversation import ask_operator, reply
 from .declaration import Tool
 from .installed import installed_tools
+from .memory import MEMORY_TOOLS
 from .planning import create_plan, read_plan, update_plan
 from .reading import list_files, read_file, search_files
 from .served import as_tool, wanted_by
@@ -25,6 +26,7 @@ _BUILT_IN = (
     *(read_file, list_files, search_files, write_file, edit_file, run_command, load_skill),
     *(web_search, web_fetch, download_pdf),
     *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
+    *MEMORY_TOOLS,
 )
 
 

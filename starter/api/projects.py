@@ -73,7 +73,7 @@ async def change_project(project: SeenProject, change: ProjectChange, store: Sto
 
 @router.delete("/projects/{project_id}", status_code=204)
 async def delete_project(project: SeenProject, client: Client) -> None:
-    """With its runs and their files. A user's own folder stays."""
+    """With its runs, their files and its memories. A user's own folder stays, as do summaries and lessons."""
     await client.delete_project(project.name)
 
 

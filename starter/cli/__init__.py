@@ -5,7 +5,20 @@ import sys
 
 from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from . import access, operating, reading, records, sandboxes, schedules, serving, stack, starting, templates, webhooks
+from . import (
+    access,
+    memory,
+    operating,
+    reading,
+    records,
+    sandboxes,
+    schedules,
+    serving,
+    stack,
+    starting,
+    templates,
+    webhooks,
+)
 
 app = App(
     name="longshift",
@@ -20,6 +33,7 @@ _GROUPS = {
     "Operate": operating,
     "Afterwards": records,
     "Schedules": schedules,
+    "Memory": memory,
     "Sandboxes": sandboxes,
     "Access": access,
     "The stack": stack,

@@ -165,12 +165,17 @@ async def restore(run: RunId, /, *, undo: bool = False, to: str | None = None, j
 async def delete(run: RunId | None = None, /, *, project: str | None = None, json: Json = False) -> None:
     """Delete what is stored about a run or a project. A folder of your own is never deleted.
 
+    Summaries and lessons stay. `longshift memory erase` removes them.
+
     Parameters
     ----------
     project
-        Delete this project, its runs, and its workspace if Longshift made it.
+        Delete this project, its runs, its memories, and its workspace if Longshift made it.
     """
+    import shlex
+
     from ...ontology.errors import BadInput
+    from ...store.memory.entries import Filter
     from .output import harmless, print_json
     from .session import connected
 
@@ -183,7 +188,13 @@ async def delete(run: RunId | None = None, /, *, project: str | None = None, jso
             deleted = handle.id
         else:
             await client.delete_project(deleted := project)
-    print_json({"deleted": deleted}) if json else print(f"Deleted {harmless(deleted)}.")
+        left = Filter(project=project, run=None if project else deleted, shown="all")
+        kept = [entry.id for entry in await (await client.store()).memory.listed(left) if entry.state != "erased"]
+    print_json({"deleted": deleted, "remembered": kept}) if json else print(f"Deleted {harmless(deleted)}.")
+    if kept and not json:
+        which = harmless(shlex.join(["--project" if project else "--run", deleted]))
+        print(f"What is remembered of it stays ({len(kept)}), such as summaries and lessons. To see it, or erase it:")
+        print(f"  longshift memory list {which}\n  longshift memory erase {which}")
 
 
 COMMANDS = (diff, artifacts, audit, restore, delete, record, replay)

@@ -7,6 +7,7 @@ const FRAME = "M4 4h12l1 1v10l-1 1H4l-1-1V5Z";
 const PATHS = {
   alert: "M10 3.2 17.5 16.3h-15ZM10 8.2v3.6M10 14v.1",
   arrow: "M4 10h12M11.5 5.5 16 10l-4.5 4.5",
+  bookmark: "M5.5 3.5h9v13L10 13.2l-4.5 3.3Z",
   bug: "M6.5 8h7v5a3.5 3.5 0 0 1-7 0ZM7.5 8V6a2.5 2.5 0 0 1 5 0v2M3 11h3.5m7 0H17M4 16l2.7-1.5M16 16l-2.7-1.5",
   chat: "M3 4h14v10H9l-4 3v-3H3Z",
   check: "m4.5 10.5 3.5 3.5 7.5-8",

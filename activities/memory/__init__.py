@@ -1,0 +1,1 @@
+"""Drawing summaries and lessons from runs, and offering agents what their project remembers."""
