@@ -64,11 +64,13 @@ class _Merge:
         if mine == theirs:
             marks[field] = _fingerprint(theirs)
             return None
-        is_left_to_the_role = mine is None and field not in marks
+        # Every run fills an empty field from the role. Servers that follow the tools only look empty.
+        is_empty = mine is None and not (field == "mcp_servers" and node.mcp_servers is not None)
+        is_left_to_the_role = is_empty and field not in marks
         is_opted_out = node.use_team_model and field in ("model", "max_tokens")
         if is_left_to_the_role or is_opted_out or marks.get(field) == _fingerprint(theirs):
             return None
-        change = self._change(field, mine, theirs, is_edit=mine is not None and marks.get(field) != _fingerprint(mine))
+        change = self._change(field, mine, theirs, is_edit=not is_empty and marks.get(field) != _fingerprint(mine))
         if not change.kept:
             marks[field] = _fingerprint(theirs)
             for name in ("model_id", "preferred_instance") if field == "model" else (field,):

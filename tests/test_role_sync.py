@@ -55,6 +55,14 @@ def test_copies_follow_the_role_and_edits_stay_until_taken(library):
     assert sync_roles(saved, later) == []
 
 
+def test_servers_that_were_opened_up_count_as_an_edit(library):
+    def narrowed(*servers):
+        return with_poet(library, tools=["read_file", "run_command"], mcp_servers=list(servers))
+
+    saved = saved_team(narrowed("workspace"), mcp_servers=["workspace", "shell"])
+    assert outline(sync_roles(saved, narrowed("shell"))) == {"mcp_servers": "kept"}
+
+
 @settings(max_examples=60)
 @given(TOOLS, TOOLS, st.lists(TOOLS, min_size=1, max_size=3))
 def test_tools_follow_the_role_except_those_that_were_added_or_removed(library, first, chosen, later):
