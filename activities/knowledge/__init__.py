@@ -1,0 +1,1 @@
+"""Knowledge: reading sources, embedding them, and searching them."""

@@ -1,0 +1,138 @@
+"""Seed jobs. One keeps no state of its own: a new try passes over the files and passages that are done."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from temporalio import activity
+
+from ...composition.packs import packs_of
+from ...ontology import events as ev
+from ...ontology.errors import BadInput, LongshiftError
+from ...ontology.files import printable
+from ...ontology.knowledge import Collection, Seed, SeedEnded, SeedJob, SeedProgress, SeedStatus
+from ...store.knowledge.jobs import SeedJobs
+from ...store.knowledge.vectors import NoVectors
+from ...store.tables import Project
+from ..services import Services
+from ..workspace.access import permitted
+from ..workspace.folder import Folder, Refused
+from ..workspace.snapshots import folder_of
+from .files import is_secret, listing_of
+from .indexing import BY_WORDS_ONLY, Indexer
+
+_MOST_PROBLEMS = 50
+_MOST_PROBLEMS_LOGGED = 5
+_REPORT_SECONDS = 0.25
+
+
+def _located(workspace: Folder, written: Sequence[str]) -> list[str]:
+    """Each once, and none that is inside another."""
+    try:
+        paths = {PurePosixPath(workspace.locate(path.replace("\\", "/"))) for path in written}
+    except Refused as refusal:
+        raise BadInput(f"Knowledge cannot be seeded: {refusal}") from None
+    for path in map(str, paths):
+        if is_secret(path) or printable(path) != path:
+            raise BadInput(f"Knowledge is never seeded from {printable(path)}, which may hold secrets.")
+    return sorted(str(path) for path in paths if paths.isdisjoint(path.parents))
+
+
+class _Progress:
+    def __init__(self, jobs: SeedJobs, job: SeedJob) -> None:
+        self._jobs, self._job, self._told = jobs, job.id, ("", 0.0)
+        # To a new try, what an earlier one changed looks unchanged.
+        self.now = SeedProgress(files_changed=job.files_changed, files_removed=job.files_removed)
+
+    def note(self, *problems: str) -> None:
+        self.now.problems.extend(problems[: max(0, _MOST_PROBLEMS - len(self.now.problems))])
+
+    async def add(self, status: SeedStatus, *, at_once: bool = False, **counts: Any) -> None:
+        self.now = self.now.model_copy(update={name: getattr(self.now, name) + n for name, n in counts.items()})
+        if at_once or status != self._told[0] or time.monotonic() > self._told[1] + _REPORT_SECONDS:
+            await self._jobs.report(self._job, status, self.now)
+            self._told = status, time.monotonic()
+
+
+class SeedActivities:
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store.knowledge
+        self._indexer = Indexer(services.store, services.settings)
+
+    @activity.defn(name="SeedForRun")
+    async def seed_for_run(self, run_id: str) -> None:
+        run, log = await self._services.run(run_id), self._services.log
+        assert run.project.id
+        folders = run.template.knowledge_folders or []
+        job = await self._store.jobs.ensure(f"seed-{run.execution}", run.project.id, folders, run.id)
+        await log.append(run.at("seeding"), ev.Notice(text=f"Seeding knowledge from {', '.join(folders)}."))
+        packs = await self._indexer.packs(packs_of(run.team, self._services.library.packs))
+        job = await self._seed(job, run.project, packs)
+        notices = [str(job), *(f"Knowledge: {problem}" for problem in job.problems[:_MOST_PROBLEMS_LOGGED])]
+        await log.append(run.at("seeded"), *(ev.Notice(text=text) for text in notices))
+
+    @activity.defn(name="Seed")
+    async def seed(self, seed: Seed) -> None:
+        async with self._services.store.runs.session() as session:
+            if not (project := await session.get(Project, seed.project)):
+                raise LongshiftError("The project has been deleted.")
+        job = await self._store.jobs.ensure(seed.job, seed.project, seed.folders)
+        project.refuse_other_host(self._services.settings.host_id)
+        if not project.managed and permitted(self._services.settings, project.local_path) != folder_of(project).root:
+            raise LongshiftError(f"The workspace {project.local_path} has become a link to another folder.")
+        await self._seed(job, project, [])
+
+    @activity.defn(name="SeedEnded")
+    async def ended(self, ended: SeedEnded) -> None:
+        await self._store.jobs.report(ended.job, "failed" if ended.error else "stopped", error=ended.error)
+
+    async def _seed(self, job: SeedJob, project: Project, packs: Sequence[Collection]) -> SeedJob:
+        assert project.id
+        if job.is_over:
+            return job
+        progress = _Progress(self._store.jobs, job)
+        try:
+            await self._read(project.id, folder_of(project), job.folders, progress)
+            await self._embed([*await self._store.collections.readable(project.id), *packs], progress)
+        except NoVectors as error:
+            progress.now.problems.insert(0, f"{error} {BY_WORDS_ONLY}")
+        except LongshiftError as error:
+            await self._store.jobs.report(job.id, "failed", progress.now, str(error))
+            raise
+        await progress.add("completed")
+        return job.model_copy(update=dict(progress.now) | {"status": "completed"})
+
+    async def _read(self, project: int, workspace: Folder, written: Sequence[str], progress: _Progress) -> None:
+        if not workspace.root.is_dir():  # A disk that is not mounted must not look like deleted files.
+            raise LongshiftError(f"The workspace {workspace.root} is not there.")
+        listings = {path: await asyncio.to_thread(listing_of, workspace, path) for path in _located(workspace, written)}
+        await progress.add("reading", files=sum(len(listing.files) for listing in listings.values()))
+        known = {collection.name for collection in await self._store.collections.readable(project)}
+        for path, listing in listings.items():
+            progress.note(*listing.problems)
+            if not (listing.files or path in known):
+                continue
+            collection = await self._store.collections.ensure(project, path, is_folder=True)
+            async for done in self._indexer.follow(project, collection, workspace, listing):
+                progress.note(*filter(None, [done.problem]))
+                is_removed, is_changed = done.outcome == "removed", done.outcome == "changed"
+                await progress.add(
+                    "reading",
+                    at_once=is_removed or is_changed,
+                    files_done=not is_removed,
+                    files_changed=is_changed,
+                    files_removed=is_removed,
+                )
+
+    async def _embed(self, collections: Sequence[Collection], progress: _Progress) -> None:
+        if not any(collection.passages for collection in collections):
+            return
+        backlog = await self._indexer.backlog(await self._indexer.space(), collections)
+        await progress.add("embedding", passages=len(backlog))
+        async for done in self._indexer.work_off(backlog):
+            await progress.add("embedding", passages_done=done - progress.now.passages_done)
+        await progress.add("embedding", at_once=True)
+        for collection in collections:
+            await self._store.vectors.index(backlog.space, collection)
