@@ -104,6 +104,9 @@ class Settings(BaseSettings):
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
     hooks: dict[str, Hook] = Field(default_factory=dict)
 
+    embedding_model: str | None = None
+    embedding_slot: str | None = None
+
     announce_command: str | None = None
     remind_after_seconds: PositiveInt | None = None
     restricted_tools: list[str] = Field(default_factory=list)

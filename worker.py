@@ -19,6 +19,7 @@ from .activities.hosts.errands import ErrandActivities
 from .activities.hosts.placement import Placement
 from .activities.hosts.watch import Watch
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
+from .activities.knowledge.seeding import SeedActivities
 from .activities.memory.summariser import SummaryActivities
 from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
@@ -63,6 +64,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
         DesignActivities(services, models),
         SummaryActivities(services, models),
+        SeedActivities(services),
         ErrandActivities(services, placement),
     ]
     # Every public method of these classes is an activity.

@@ -24,6 +24,7 @@ class Cut:
     lineage: Lineage
     seq: int
     moment: datetime
+    moment: datetime
     snapshot: str
     inheritance: Inheritance
 
@@ -65,6 +66,7 @@ async def find_cut(store: Store, point: ForkPoint) -> Cut:
         Lineage(run=run.id, relation="fork", after_step=point.after_step, in_flight=in_flight),
         seq,
         moment,
+        moment,
         only(await log.at(Position(run.id, step.thread_id, "stopped")), ev.WorkspaceRecorded).snapshot,
         Inheritance(iteration=iteration, finished=finished, plan_steps=plan_steps, replans=replans),
     )
@@ -92,6 +94,9 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
         if await log.at(run.at("forked")):  # This try stalled, and the run has since begun on the files.
             return cut.inheritance
         await snapshots.put_back(run.folder, await snapshots.manifest(cut.snapshot), now)
+    _, source = await services.store.runs.started(point.run)
+    assert source.id and run.project.id
+    await services.store.knowledge.sources.copy(source.id, run.project.id, cut.moment)
     # What the fork made is counted from where its run began.
     start = only(await log.at(Position(point.run, None, "workspace")), ev.WorkspaceRecorded)
     await log.append(run.at("workspace"), ev.WorkspaceRecorded(snapshot=start.snapshot))

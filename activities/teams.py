@@ -44,5 +44,6 @@ def team_of(run: PinnedRun, services: Services) -> Team:
         graded_iterations=run.options.outcome.max_iterations if run.options.outcome else 0,
         has_summariser=SUMMARISER in run.agents and run.replies is None,
         opens_finishing_pass=run.options.finish,
+        seeds_knowledge=bool(run.template.knowledge_folders and run.template.seed_knowledge_base),
         has_sandbox=has_sandbox(run, services.settings),
     )

@@ -49,6 +49,9 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
     for index, name in enumerate(team.restricted_tools or ()):
         if not library.has_tool(name):
             yield f"team.restricted_tools[{index}]: {library.no_tool(name)}"
+    for index, name in enumerate(team.knowledge_packs or ()):
+        if name not in library.packs:
+            yield f"team.knowledge_packs[{index}]: no pack {name!r}. {choices(name, library.packs)}"
     for index, name in enumerate(team.hooks or ()):
         if name not in library.hooks:
             yield f"team.hooks[{index}]: config.toml has no hook {name!r}. {choices(name, library.hooks)}"
@@ -129,6 +132,8 @@ def doubts(team: TeamConfig, library: Library) -> Iterator[str]:
             known = server in library.mcp_servers
             fix = f"Add 'mcp__{server}__*' to its tools" if known else "Declare it in config.toml"
             yield f"team.nodes[{index}].mcp_servers: {server!r} gives it no tool. {fix}."
+        if (node.knowledge_filter or node.knowledge_filters) and "search_knowledge" not in usable:
+            yield f"team.nodes[{index}]: filters knowledge but cannot search it. Add the profile 'knowledge'."
         if node.id in idle:
             yield f"team.nodes[{index}]: nobody can give it work. Add an edge to it from a node that delegates."
         if node.requires_evidence and not {"web_search", "web_fetch"} & set(usable):

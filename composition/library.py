@@ -11,6 +11,7 @@ from ..ontology.base import Frozen
 from ..ontology.errors import BadInput, choices, problems_in
 from ..ontology.extensions import server_of
 from . import jsonc
+from .packs import Pack, read_packs
 from .schema import CircuitBreakerConfig, Topology
 
 SHIPPED = Path(__file__).with_name("library")
@@ -63,6 +64,7 @@ class Library:
     profiles: Mapping[str, Profile]
     mcp_servers: Collection[str]
     hooks: Collection[str]
+    packs: Mapping[str, Pack]
 
     def has_tool(self, name: str) -> bool:
         """What an MCP server offers is known only once a run asks it, so any name or pattern of its counts."""
@@ -100,6 +102,7 @@ class Library:
             profiles=_read(folders, "tool-profiles.json", dict[str, Profile]),
             mcp_servers=mcp_servers,
             hooks=hooks,
+            packs=read_packs(folders),
         )
         if problems := list(library.inconsistencies()):
             raise BadInput("\n  ".join([f"The library in {folders[-1]} is inconsistent:", *problems]))

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from ..ontology.knowledge import MOST_FOLDERS, CollectionName, KnowledgeFolder
 from .containers import (
     DEFAULT_IMAGE,
     AgentContainerSettings,
@@ -93,8 +94,10 @@ class TeamNode(Block):
     """The slot that serves this agent."""
     temperature: Temperature | None = None
     max_tokens: Positive | None = None
-    knowledge_filter: Annotated[str | None, UNSUPPORTED] = None
-    knowledge_filters: Annotated[list[str] | None, UNSUPPORTED] = None
+    knowledge_filter: str | None = None
+    """Narrows the agent's searches to a collection, a pack, a folder or a glob."""
+    knowledge_filters: list[str] | None = Field(default=None, max_length=100)
+    """More of them. What matches any one is searched."""
     max_turns: Positive | None = None
     """Model turns per attempt."""
     reflection: ReflectionConfig | None = None
@@ -215,15 +218,18 @@ class TeamConfig(Block):
     """Ports of the sandbox, each with a port of this machine's loopback, or with a label to get any free one."""
     container_ports: list[Port] | None = Field(default=None, max_length=100)
     circuit_breaker: CircuitBreakerConfig | None = None
-    knowledge_packs: Annotated[list[str] | None, UNSUPPORTED] = None
-    auto_detect_knowledge: Annotated[bool, UNSUPPORTED] = False
+    knowledge_packs: list[str] | None = None
+    """The packs that the team searches. Null detects them from its image, tools and prompts."""
+    auto_detect_knowledge: bool = False
+    """Add the detected packs to those listed."""
     mount_aetherium_source: bool = False
     container_init_commands: list[str] | None = Field(default=None, max_length=200)
     """Run once, as root, before any agent. One that fails ends the run."""
     network_policy: NetworkPolicy = "Unrestricted"
     allowed_domains: list[Host] | None = Field(default=None, max_length=1000)
     subagent_defaults: SubagentDefaults | None = None
-    target_collections: Annotated[list[str] | None, UNSUPPORTED] = None
+    target_collections: list[CollectionName] | None = Field(default=None, max_length=100)
+    """The collections that the team searches. Its notes go to the first that is the project's own."""
     tool_requests: ToolRequests | None = None
     """What happens when an agent calls a tool that it does not hold."""
     step_rounds: Annotated[int, Field(ge=1, le=20)] | None = None
@@ -271,5 +277,7 @@ class ProjectTemplate(CamelBlock):
     team: TeamConfig = Field(default_factory=TeamConfig)
     directories: list[WorkspaceFolder] = Field(default_factory=list)
     project_config_template: str | None = None
-    knowledge_folders: Annotated[list[str] | None, UNSUPPORTED] = None
-    seed_knowledge_base: Annotated[bool, UNSUPPORTED] = True
+    knowledge_folders: list[KnowledgeFolder] | None = Field(default=None, max_length=MOST_FOLDERS)
+    """Folders of the workspace whose files `search_knowledge` finds."""
+    seed_knowledge_base: bool = True
+    """Index those folders as each run starts."""

@@ -74,7 +74,7 @@ services:
     volumes: [worker-2:/var/lib/longshift]
 
   postgres:
-    image: postgres:18
+    image: pgvector/pgvector:0.8.1-pg18
     restart: unless-stopped
     command: [postgres, -c, max_connections=300]
     environment:

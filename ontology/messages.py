@@ -79,6 +79,7 @@ class Team(Frozen):
     opens_finishing_pass: bool
     has_summariser: bool = False
     has_sandbox: bool
+    seeds_knowledge: bool = False
 
     def member(self, agent_id: str) -> Member:
         return next(member for member in self.members if member.id == agent_id)

@@ -22,6 +22,7 @@ from .endings import Endings
 from .finishing import FinishingGates
 from .hosts import Hosts
 from .idempotency import Idempotency
+from .knowledge import KnowledgeStore
 from .library import SavedLibrary
 from .live import LiveText
 from .log import EventLog
@@ -74,6 +75,7 @@ class Store:
     projects: Projects
     teams: Teams
     library: SavedLibrary
+    knowledge: KnowledgeStore
     tokens: Tokens
     idempotency: Idempotency
     reports: Reports
@@ -136,6 +138,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             projects=Projects(runs),
             teams=Teams(runs),
             library=SavedLibrary(runs, pool),
+            knowledge=KnowledgeStore(pool),
             tokens=Tokens(runs),
             idempotency=Idempotency(runs),
             reports=Reports(pool),

@@ -28,7 +28,11 @@ async def run_id(store):
 
 async def test_the_migrations_make_the_tables(store):
     def differences(connection):
-        context = MigrationContext.configure(connection, opts={"version_table": "longshift_version"})
+        def is_migrated(name, kind, _parents):
+            return not (kind == "table" and name.startswith("knowledge_vectors"))  # These are made on first use.
+
+        options = {"version_table": "longshift_version", "include_name": is_migrated}
+        context = MigrationContext.configure(connection, opts=options)
         return compare_metadata(context, SQLModel.metadata)
 
     async with store.engine.connect() as connection:

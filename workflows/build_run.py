@@ -29,6 +29,7 @@ with workflow.unsafe.imports_passed_through():
     from ..activities.closing import ClosingActivities
     from ..activities.gates.outputs import GateActivities
     from ..activities.gates.reviews import ReviewActivities
+    from ..activities.knowledge.seeding import SeedActivities
     from ..activities.operators.finishing import FinishingActivities
     from ..activities.preparation import PreparationActivities
     from ..ontology.messages import CloseRun, InitCommand, Iteration, OpenRun, Team, Waiting, summary_workflow_id
@@ -143,6 +144,9 @@ class BuildRun:
             stop_if_cancelled()
             init = InitCommand(run=self._id, index=index)
             await call(PreparationActivities.init_command, init, f"Init: {label}", host=host)
+        if team.seeds_knowledge:  # After init, which may fetch the documents.
+            stop_if_cancelled()
+            await call(SeedActivities.seed_for_run, self._id, "Seed the knowledge", host=host)
 
     async def _close(self, team: Team, close: CloseRun) -> RunResult:
         await self._oversight.caught_up()

@@ -8,3 +8,7 @@ CREATE DATABASE longshift OWNER longshift;
 CREATE DATABASE temporal OWNER temporal;
 CREATE DATABASE temporal_visibility OWNER temporal;
 REVOKE ALL ON DATABASE longshift, temporal, temporal_visibility FROM PUBLIC;
+
+-- For knowledge. Only a superuser may add this extension.
+\connect longshift
+CREATE EXTENSION vector;

@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from . import (
     access,
+    knowledge,
     memory,
     operating,
     reading,
@@ -34,6 +35,7 @@ _GROUPS = {
     "Afterwards": records,
     "Schedules": schedules,
     "Memory": memory,
+    "Knowledge": knowledge,
     "Sandboxes": sandboxes,
     "Access": access,
     "The stack": stack,
