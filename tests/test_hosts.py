@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import json
 import signal
 import socket
 import threading
@@ -13,9 +12,11 @@ import psutil
 import pytest
 from sqlalchemy import text
 
+from longshift.activities.workspace.last_known import with_changes
 from longshift.activities.workspace.snapshots import Snapshots
 from longshift.ontology import events as ev
 from longshift.ontology.errors import BadInput
+from longshift.ontology.files import Entry
 from longshift.settings import Settings
 from longshift.starter.handle import polled
 from longshift.starter.histories import replay
@@ -136,11 +137,20 @@ async def in_a_model_turn(model, client, loss):
     released.set()
 
     ended = await Ended.of(handle)
-    if LOST in json.dumps(model.requests[-2].messages):  # The request was made again after the move.
-        assert files_of(ended).keys() == {"a.md", "published"}
-    else:
-        assert ended.results[-1].startswith("Not run") and files_of(ended).keys() == {"a.md"}
-        assert "- touch built" in last_words(model.requests[-1])
+    assert ended.results[-1].startswith("Not run") and files_of(ended).keys() == {"a.md"}
+    assert "- touch built" in last_words(model.requests[-1])
+
+
+async def about_to_finish(model, client, loss):
+    released, fix = threading.Event(), shell("sed -i s/draft/final/ a.md")
+    model.on("worker", write("a.md", "draft"), fix, held_until(released, "Done."))
+    model.on("worker again", fix, "Done.")
+    handle = await client.start(team(node(owes=["a.md"])), "Go.")
+    await eventually(lambda: len(model.requests) == 3)
+    await loss()
+    released.set()
+
+    assert files_of(await handle.wait()) == {"a.md": "final"} and "- sed -i" in model.requests[-1].task
 
 
 async def in_child_threads(model, client, loss):
@@ -252,7 +262,7 @@ async def idle_with_its_run_deleted(model, client, loss):
 
 
 STATES = [
-    *(in_a_command, in_a_model_turn, in_child_threads, waiting_for_a_person, paused),
+    *(in_a_command, in_a_model_turn, about_to_finish, in_child_threads, waiting_for_a_person, paused),
     *(cancelled, interrupted, terminated, in_a_finishing_pass, idle_with_its_run_deleted),
 ]
 
@@ -403,6 +413,23 @@ async def test_the_bucket_gives_no_damaged_blob_and_a_sweep_spares_what_is_about
     assert (
         not cluster.s3.copies_of(b"left unused") and (await reader.blobs.fetch(wanted)).read_bytes() == b"wanted again"
     )
+
+
+def test_changes_since_a_snapshot_replace_what_was_in_their_way_and_leave_mounts_out():
+    def written(path, draft="draft"):
+        return ev.ArtifactWritten(path=path, agent_id="a", size=1, digest="new", previous_digest=None, draft=draft)
+
+    old = Entry("file", "old", 0o755)
+    recorded = {"script": old, "was-file": old, "was-folder": Entry("folder"), "was-folder/inner": old, "same": old}
+    changes = [*map(written, ("script", "was-file/inner", "was-folder", "/data/mounted")), written("same", draft=None)]
+
+    assert {path: entry.identity for path, entry in with_changes(recorded, changes).items()} == {
+        "script": ("file", "new", 0o755),
+        "was-file": ("folder", "", 0o755),
+        "was-file/inner": ("file", "new", 0o644),
+        "was-folder": ("file", "new", 0o644),
+        "same": old.identity,
+    }
 
 
 def test_a_worker_without_working_credentials_says_so_and_asks_no_metadata_address(servers):

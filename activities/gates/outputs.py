@@ -17,6 +17,7 @@ from ...store.log import first, only
 from ...store.transcript import Transcript
 from ..agents import DECIDER, JUDGE, verification_of
 from ..hooks import consult
+from ..hosts.arrival import has_yet_to_hear
 from ..services import PinnedRun, Services
 from ..steps.attempts import finish_attempt
 from ..tools.dispatch import close_calls
@@ -173,6 +174,10 @@ class GateActivities:
             notes = [f"A subagent did not finish: {trouble}"] if fails == StepStatus.SKIPPED else []
             return ev.GatesChecked(status=fails, error=trouble, review_notes=notes, **said)
 
+        may_have_lost_work = transcript.tool_calls["run_command"] and not facts.gate.attempt.is_last
+        if may_have_lost_work and await has_yet_to_hear(self._services, facts.run, transcript):
+            error = f"{name} finished without knowing that its host was lost, and with it what its commands had done."
+            return ev.GatesChecked(status=fails, error=error, worth_retrying=True, **said)
         if gap := await self._evidence_gap(facts):
             error = f"{name} {gap}."
             notes = [f"Step {facts.gate.attempt.step.key} failed the evidence gate: {error}"]

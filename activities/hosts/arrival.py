@@ -9,6 +9,8 @@ from ...ontology.content import one_line
 from ...ontology.files import MOUNT, Manifest, printable
 from ...ontology.runs import StepStatus
 from ...store.host_tables import Move
+from ...store.log import only
+from ...store.transcript import Transcript
 from ..sandbox.workbench import began_on_lost_host
 from ..services import PinnedRun, Services
 from ..tools.declaration import identity_of
@@ -25,6 +27,16 @@ async def arrive(services: Services, asking: PinnedRun, move: Move) -> None:
     for run in [await services.read_run(name) for name in dict.fromkeys([*open_runs, asking.id])]:
         await _tell(services, run, move, known if known and known.run == run.id and run.id in open_runs else None)
     await services.store.hosts.note_arrival(move)
+
+
+async def has_yet_to_hear(services: Services, run: PinnedRun, transcript: Transcript) -> bool:
+    """Whether the project has moved, and this agent has made no request since."""
+    queued = await services.log.about(run.id, "user.steer_queued") if run.epoch else []
+    return any(
+        steer.steer_id.startswith(ev.FROM_THE_ENGINE) and steer.steer_id not in transcript.steers
+        for steer in (only([item.event], ev.SteerQueued) for item in queued)
+        if steer.agent_id == transcript.agent.id
+    )
 
 
 async def _put_in_place(services: Services, folder: Folder, files: Manifest) -> None:
