@@ -43,9 +43,10 @@ from .workflows.build_run import BuildRun
 from .workflows.design_team import DesignTeam
 from .workflows.finishing_pass import FinishingPass
 from .workflows.restore_workspace import RestoreWorkspace
+from .workflows.seed_knowledge import SeedKnowledge
 from .workflows.summarise_run import SummariseRun
 
-WORKFLOWS = [BuildRun, AgentThread, FinishingPass, SummariseRun, RestoreWorkspace, DesignTeam]
+WORKFLOWS = [BuildRun, AgentThread, FinishingPass, SummariseRun, RestoreWorkspace, SeedKnowledge, DesignTeam]
 
 logger = logging.getLogger(__name__)
 
