@@ -6,6 +6,7 @@ from temporalio import activity
 
 from ..ontology import events as ev
 from ..ontology.errors import LongshiftError
+from ..ontology.files import PROJECT_NOTES
 from ..ontology.messages import Inheritance, InitCommand, SetStatus
 from ..ontology.runs import RunStatus
 from ..store.log import Position
@@ -14,7 +15,6 @@ from .lineage import fork
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
 from .services import PinnedRun, Services
-from .steps.guidance import PROJECT_NOTES
 from .tools.served import list_served_tools
 from .workspace.access import permitted
 from .workspace.folder import Refused, sibling

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from .runs import FileChange
 
 MOUNT = "/workspace"  # Where commands see the workspace.
+PROJECT_NOTES = "project-config.md"
 
 
 class Entry(NamedTuple):

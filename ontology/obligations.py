@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Literal
 
-from .files import MOUNT, Manifest
+from .files import MOUNT, PROJECT_NOTES, Manifest
 from .pages import PAGE_SUFFIXES, Page, some_of
 
 Reader = Callable[[str], str]
@@ -80,7 +80,9 @@ class Obligation:
 
     def members(self, files: Manifest) -> list[str]:
         """The files that count towards this. Links and blank files never do."""
-        paths = [p for p in files if self.covers(p) and not p.endswith(_LITTER)] if self.is_directory else [self.path]
+        # A run writes the project's notes by itself, so they must not pass for "any file".
+        work = (path for path in files if self.covers(path) and not path.endswith(_LITTER) and path != PROJECT_NOTES)
+        paths = work if self.is_directory else [self.path]
         return [path for path in paths if path in files and files[path].kind == "file" and files[path].essence]
 
     def was_worked_on(self, before: Manifest, now: Manifest) -> bool:

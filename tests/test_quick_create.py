@@ -88,6 +88,8 @@ def test_a_saved_role_covers_a_need_even_in_a_large_library(library):
         "painter": ["images/"],
     }
     assert made.generation_notes is None
+    led = json.loads(design(("builder", "a.py"), ("sommelier", "a.md"), topology="hierarchical")) | {"lead": "chief"}
+    assert built(large, json.dumps(led), "A sommelier's app").nodes[0].role_id == "chief"
 
 
 @pytest.mark.parametrize(
@@ -183,6 +185,12 @@ def test_a_team_from_the_command_line_runs_with_its_brief(home, model, tmp_path,
     assert home.json("run", "cubits", "Go.", "--workspace", workspace)["status"] == "Completed"
     assert (workspace / "project-config.md").read_text() == f"{brief}\n"
     assert all(brief in request.task for request in model.requests) and len(model.of("designer")) == 2
+
+
+async def test_the_brief_does_not_pass_for_the_work(run, model):
+    model.always("worker", "Nothing.")
+    ended = await run(team(node(owes_requested_files=True), project_brief="A job.", step_rounds=1))
+    assert ended.status == "Failed"
 
 
 def test_a_worker_designs_for_the_api_with_saved_roles(api, model):

@@ -10,10 +10,9 @@ from pathlib import PurePosixPath
 from ...composition.containers import SKILLS
 from ...composition.schema import TeamNode
 from ...ontology.content import one_line
+from ...ontology.files import PROJECT_NOTES
 from ...settings import Settings
 from ..workspace.folder import Folder, Refused
-
-PROJECT_NOTES = "project-config.md"
 
 _INSTRUCTION_FILES = (PROJECT_NOTES, "agents.md", "claude.md")
 _SKILL_FOLDERS = (".claude/skills", ".agents/skills")
