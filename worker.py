@@ -27,6 +27,7 @@ from .activities.operators.finishing import FinishingActivities
 from .activities.operators.questions import QuestionActivities
 from .activities.operators.signals import SignalActivities
 from .activities.preparation import PreparationActivities
+from .activities.publishing.publisher import Publisher
 from .activities.reconciler import reconcile_forever
 from .activities.services import Services
 from .activities.shift import NEVER_CUT_SHORT, Shift
@@ -96,8 +97,10 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         logger.info("Working on %s and %s", TASK_QUEUE, host_queue(settings.host_id))
         reconciler = asyncio.create_task(reconcile_forever(client, services, placement))
         watch = asyncio.create_task(Watch(client, services, lambda queue: polling(queue, [])).keep())
+        publisher = asyncio.create_task(Publisher(services).serve_forever())
         try:
             yield shift
         finally:
             reconciler.cancel()
             watch.cancel()
+            publisher.cancel()

@@ -85,6 +85,8 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
             break
         if isinstance(head.event, ev.WorkspaceMoved):  # Its steers are no news to a fork.
             continue
+        if isinstance(head.event, ev.SteerQueued) and head.event.steer_id.startswith(ev.FROM_THE_ENGINE):
+            continue  # Nor are the errors of a preview.
         wanted = cut.keeps(head.thread_id) if head.thread_id else isinstance(batch[-1].event, _COPIED_FROM_THE_RUN)
         events = [_free_of_charge(item.event) for item in batch if not isinstance(item.event, _NOT_COPIED)]
         if wanted and events:

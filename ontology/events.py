@@ -431,9 +431,10 @@ class NetworkRefused(Frozen):
 
 
 class DeploymentChanged(Frozen):
-    type: Literal["deployment.published", "deployment.stopped"]
+    type: Literal["deployment.published", "deployment.stopped", "deployment.preview_opened"]
     deployment_id: str
     url: str
+    version: int | None = None  # A preview has none.
 
 
 class Notice(Frozen):

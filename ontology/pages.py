@@ -50,6 +50,16 @@ class Page:
         return cls(linked, shown, [reference for reference, target in targets.items() if target is None])
 
 
+def is_hidden(path: str) -> bool:
+    return any(part.startswith(".") for part in path.split("/"))
+
+
+def local_references(html: str, *, with_links: bool) -> list[str]:
+    found = _References()
+    found.feed(html)
+    return list(filter(_is_local, [*found.needed, *found.shown, *found.linked * with_links]))
+
+
 def _is_local(reference: str) -> bool:
     try:
         parts = urlsplit(reference.strip())

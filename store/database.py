@@ -18,6 +18,7 @@ from .access import Access
 from .blobs import Blobs
 from .bucket import Bucket
 from .container_snapshots import ContainerSnapshots
+from .deployments import Deployments
 from .endings import Endings
 from .finishing import FinishingGates
 from .hosts import Hosts
@@ -28,6 +29,7 @@ from .live import LiveText
 from .log import EventLog
 from .memory.entries import Memory
 from .notices import Notices
+from .previews import Previews
 from .projects import Projects
 from .reports import Reports
 from .runs import Runs
@@ -81,6 +83,8 @@ class Store:
     reports: Reports
     webhooks: Webhooks
     schedules: Schedules
+    deployments: Deployments
+    previews: Previews
     hosts: Hosts
 
 
@@ -144,6 +148,8 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
             reports=Reports(pool),
             webhooks=Webhooks(runs, pool, sealer, notices),
             schedules=Schedules(runs),
+            deployments=Deployments(runs, notices),
+            previews=Previews(runs, notices),
             endings=Endings(notices),
             hosts=Hosts(runs, pool),
         )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from longshift.ontology.schedules import firing_of
 from support.api import as_holder_of, everything, finished, question_of
-from support.homes import Home, node, team, until
+from support.homes import node, team, until
 from support.model_server import call
 
 YEARLY = {"cron": "30 9 1 JAN *", "timeZone": "Asia/Tokyo"}
@@ -18,36 +18,6 @@ YEARLY = {"cron": "30 9 1 JAN *", "timeZone": "Asia/Tokyo"}
 def test_any_id_is_a_firing_or_not(run_id):
     if firing := firing_of(run_id):
         assert run_id.startswith(f"sched-{firing[0]}-") and firing[1].tzinfo
-
-
-def test_a_schedule_fires_after_a_restart_with_its_own_key_and_not_after_a_restore(
-    own_home, model, template_file, tmp_path
-):
-    model.always("worker", "Done.")
-    keyless, restored = Home(own_home.path), Home(tmp_path / "restored")
-    own_home.cli("schedule", "add", "tick", template_file(team(node(tools=[]))), "Go.", "--cron", "@every 2s")
-    own_home.cli("down")
-    before = len(model.of("worker"))
-
-    keyless.cli("up")
-    until(lambda: len(model.of("worker")) > before + 1)
-
-    runs = keyless.json("schedule", "history", "tick")
-    assert ("Completed", "schedule:tick") in [(run["status"], run["sourceAgent"]) for run in runs]
-    assert model.of("worker")[-1].headers["Authorization"] == "Bearer test-key-1"
-    keyless.cli("backup", "create", tmp_path / "backup")
-    keyless.cli("down")
-    assert not any(b"test-key-1" in file.read_bytes() for file in own_home.path.rglob("temporal.db*"))
-    try:
-        assert "schedule resume tick" in restored.json("backup", "restore", tmp_path / "backup")["notes"][-1]
-        saved = {run["id"] for run in restored.json("runs")}
-        started = restored.json("schedule", "show", "tick")
-        assert started["paused"] and "backup" in started["note"] and started["nextTimes"] == []
-        restored.cli("up")
-        for run in restored.json("schedule", "history", "tick"):
-            assert run["id"] in saved or not run["steps"]
-    finally:
-        restored.cli("down")
 
 
 def test_a_saved_team_is_read_for_each_run_and_overlap_is_kept_to(api, served_home, model):

@@ -84,6 +84,12 @@ class Job:
         dropped = size - limit // 4 - limit // 2
         return f"{head}\n[{dropped:,} bytes left out. All of it is in {OUTPUTS}/{self.name}.log]\n{tail}"
 
+    def output_from(self, offset: int, limit: int) -> tuple[int, bytes]:
+        """What it printed past an offset, or only the end of that, and where this begins."""
+        with suppress(OSError), self._files.open(f"{self.name}.log") as log:
+            return log.seek(max(offset, os.fstat(log.fileno()).st_size - limit)), log.read(limit)
+        return offset, b""
+
     async def _launch(self, command: str, launch: Launch) -> os.stat_result:
         if self._status("sh") is None:
             await asyncio.to_thread(self._write_script, command)

@@ -61,6 +61,17 @@ def require_enough(backend: str, station: Station) -> None:
         )
 
 
+def limits_of(station: Station) -> Limits:
+    resources = station.resources
+    return Limits(
+        float(resources.cpu_limit),
+        resources.cpu_shares,
+        bytes_in(resources.memory_limit),
+        resources.process_limit,
+        bytes_in(resources.disk_quota),
+    )
+
+
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
 
@@ -92,13 +103,7 @@ async def spec_of(
     return SandboxSpec(
         folder=folder,
         image=station.image,
-        limits=Limits(
-            float(resources.cpu_limit),
-            resources.cpu_shares,
-            bytes_in(resources.memory_limit),
-            resources.process_limit,
-            bytes_in(resources.disk_quota),
-        ),
+        limits=limits_of(station),
         mounts=(*(mount for mount in workspace if mount.target not in taken), *beyond),
         working_directory=station.own.working_directory,
         environment=station.own.environment_variables,

@@ -98,14 +98,14 @@ class Workbench:
             label.write_text(self.station.name)
         return life
 
-    async def instruct(self, life: Life) -> tuple[Status, dict[str, str]]:
+    async def instruct(self, life: Life, doors: tuple[int, ...] = ()) -> tuple[Status, dict[str, str]]:
         """Have the warden in place. Gives its status, and the variables that stand in for credentials."""
         services, is_for_init = self._services, self._lines_done(life) < len(self.init_commands)
         credentials = tuple((await services.store.access.credentials(self.station.vaults)).values())
         rules = self.station.rules(services.settings.allowed_hosts, for_init=is_for_init)
         void_once = str(self._done_mark(life, len(self.init_commands) - 1)) if is_for_init else None
         async with self._waking:
-            status = await instruct(self.sandbox, Orders(rules, credentials, life.boot, void_once))
+            status = await instruct(self.sandbox, Orders(rules, credentials, life.boot, void_once, doors))
         if status.ports != self._ports and not self.outlives_run:
             await self._announce(status.ports)
         return status, {credential.variable: _PLACEHOLDER for credential in credentials if credential.variable}

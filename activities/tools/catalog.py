@@ -16,6 +16,7 @@ from .installed import installed_tools
 from .knowledge import search_knowledge, write_knowledge
 from .memory import MEMORY_TOOLS
 from .planning import create_plan, read_plan, update_plan
+from .previewing import preview
 from .reading import list_files, read_file, search_files
 from .served import as_tool, wanted_by
 from .skills import load_skill
@@ -24,7 +25,7 @@ from .web import download_pdf, web_fetch, web_search
 from .writing import edit_file, write_file
 
 _BUILT_IN = (
-    *(read_file, list_files, search_files, write_file, edit_file, run_command, load_skill),
+    *(read_file, list_files, search_files, write_file, edit_file, run_command, preview, load_skill),
     *(web_search, web_fetch, download_pdf, search_knowledge, write_knowledge),
     *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
     *MEMORY_TOOLS,

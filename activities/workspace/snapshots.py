@@ -90,7 +90,7 @@ class Snapshots:
         await asyncio.to_thread(self._restore, folder, wanted, now, differing)
 
     async def sweep(self) -> None:
-        """Delete the blobs that no run refers to."""
+        """Delete the blobs that no run or deployment refers to."""
         if self._blobs.bucket:  # First, since it downloads listings, and writers wait while the folder is held.
             await self._blobs.bucket.sweep(await self._in_use())
         async with self.holding(exclusive=True):
@@ -98,7 +98,7 @@ class Snapshots:
 
     async def _in_use(self) -> set[str]:
         snapshots, keep = await self._store.log.blobs_in_use()
-        snapshots |= await self._store.hosts.kept_snapshots()
+        snapshots |= await self._store.hosts.kept_snapshots() | await self._store.deployments.snapshots()
         keep, listed = keep - {None} | snapshots, set[str]()
         for snapshot in snapshots:
             try:

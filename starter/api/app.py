@@ -10,6 +10,7 @@ from fastapi.security import HTTPBearer
 from ...activities.telemetry.wiring import continuing_traces
 from ..client import Longshift
 from . import (
+    deployments,
     designing,
     files,
     jobs,
@@ -50,6 +51,7 @@ _WITH_A_TOKEN = (
     tokens,
     webhooks,
     schedules,
+    deployments,
     studio,
 )
 _HEALTH_SECONDS = 3

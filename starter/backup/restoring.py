@@ -17,6 +17,7 @@ from ...store import dumps
 from ...store.database import Store, open_store
 from ...store.tables import Project
 from ..connection import connect_temporal
+from ..deployments import hold_deployments
 from ..schedules import hold_schedules
 from ..stack.locks import exclusively
 from ..stack.programs import Report
@@ -98,7 +99,7 @@ async def _fill(
     await dumps.load(stack.database_url, manifest.dump, lambda table: aside / table_entry(table))
     async with open_store(settings, stack.database_url) as store:
         await _move_workspaces(store, settings, Path(manifest.home), home)
-        held = await hold_schedules(store, temporal)
+        held = await hold_schedules(store, temporal) + await hold_deployments(store)
         if temporal is None:
             return await end_open_runs(store, manifest.created_at), held
         return await hold_open_runs(Services(settings, store, library), temporal, manifest.created_at), held

@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from . import (
     access,
+    deployments,
     knowledge,
     memory,
     operating,
@@ -36,6 +37,7 @@ _GROUPS = {
     "Schedules": schedules,
     "Memory": memory,
     "Knowledge": knowledge,
+    "Publishing": deployments,
     "Sandboxes": sandboxes,
     "Access": access,
     "The stack": stack,

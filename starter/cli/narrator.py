@@ -144,6 +144,10 @@ def _remark(event: ev.Event) -> Parts | None:
         case ev.PortPublished():
             name = event.label or f"Port {event.container_port}"
             return [(f"{name} of {event.sandbox} is at http://127.0.0.1:{event.host_port}", "cyan")]
+        case ev.DeploymentChanged(type="deployment.preview_opened"):
+            return [(f"A live preview is at {event.url}", "cyan")]
+        case ev.DeploymentChanged(type="deployment.published"):
+            return [(f"Published at {event.url}, as version {event.version}", "cyan")]
         case ev.NetworkRefused():
             return [(str(Denied(event.host, event.port, event.reason)), "yellow")]
         case ev.LimitReached():

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from ...activities.models.slots import local_repo
 from ...ontology.base import Public
@@ -130,6 +130,7 @@ class Stack:
     async def down(self) -> None:
         async with exclusively(self._folder / "lock"):
             await asyncio.gather(self._stop_workers(), self.api.daemon.stop())
+            await self._stop_apps()
             await asyncio.gather(*(s.daemon.stop() for s in (self.temporal, self.postgres, self.ollama)))
 
     def listed_as_worker(self) -> AbstractContextManager[None]:
@@ -173,6 +174,15 @@ class Stack:
         await Daemon(self._folder / "background-worker.pid", self._worker_log).start(
             command, os.environ | self._places, is_listed
         )
+
+    async def _stop_apps(self) -> None:
+        """Published apps outlive a worker, but not the stack."""
+        from ...activities.publishing.places import sandbox_folders
+        from ...activities.sandbox.backends import suspend
+
+        for folder in sandbox_folders(self.settings):
+            with suppress(ConnectionError):  # Docker is down, and its containers with it.
+                await suspend(folder)
 
     async def _stop_workers(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self._workers()))

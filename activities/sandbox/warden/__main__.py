@@ -69,6 +69,7 @@ class Warden:
         if orders.boot != self._boot or not (self._no_network or self._gateway.has_relay):
             self._relay_pid, self._no_network = await self._start_relay()
             self._boot = orders.boot
+        await self._ports.open_doors(orders.doors)
         return Status(self._disk.largest_file, self._relay_pid, await self._ports.publish(), self._no_network)
 
     async def _start_relay(self) -> tuple[int | None, str | None]:

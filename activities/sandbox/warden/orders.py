@@ -27,6 +27,7 @@ class Orders:
     credentials: tuple[Credential, ...] = ()
     boot: str = ""
     void_once: str | None = None  # A file. A worker that stalled during init cannot reopen the network after it.
+    doors: tuple[int, ...] = ()  # Ports of the sandbox to open a socket to, which stays for the warden's life.
 
     @classmethod
     def of(cls, sent: dict[str, Any]) -> Self:
@@ -80,6 +81,10 @@ class Journal:
                         break
                     found.append(incident)
         return found[::-1]
+
+
+def door_of(port: int) -> str:
+    return f"door-{port}"
 
 
 @contextmanager

@@ -8,12 +8,14 @@ from functools import partial
 
 from ..protocol import SandboxError, SandboxSpec
 from ..relay.streams import Stream, splice
+from .orders import door_of
 
 
 class Ports:
     def __init__(self, spec: SandboxSpec, waiting: asyncio.Queue[Stream]) -> None:
         self._spec, self._waiting = spec, waiting
         self._servers: dict[int, asyncio.Server] = {}
+        self._doors: dict[int, asyncio.Server] = {}
 
     async def publish(self) -> list[tuple[int, int]]:
         """A sandbox that slept gets its old ports back if they are free."""
@@ -27,6 +29,11 @@ class Ports:
         if new:
             record.write_text(json.dumps(published))
         return published
+
+    async def open_doors(self, ports: tuple[int, ...]) -> None:
+        """Unlike a published port, a door is only for the home's owner, who serves it behind checks of their own."""
+        for port in set(ports) - self._doors.keys():
+            self._doors[port] = await asyncio.start_unix_server(partial(self._visit, port), door_of(port), backlog=1024)
 
     def _listen(self, port: int, earlier: int) -> socket.socket:
         wanted = self._spec.ports[port]

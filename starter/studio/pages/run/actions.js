@@ -5,6 +5,7 @@ import { field, select } from "../../ui/forms.js";
 import { button } from "../../ui/parts.js";
 import { modelField, starter } from "../../ui/starting.js";
 import { isOver } from "../../ui/status.js";
+import { publish } from "./publishing.js";
 import { lastAttempts } from "./steps.js";
 
 /** The finished steps, as numbers and labels. Without a plan they count up, anew in each try at an outcome. */
@@ -56,5 +57,6 @@ export function actions(watch, points) {
     ],
     points.length > 0 && button("Fork", () => fork(watch, points), { symbol: "fork" }),
     button("Follow up", () => followUp(watch), { symbol: "arrow" }),
+    button("Publish", () => publish(watch), { symbol: "globe" }),
   ];
 }

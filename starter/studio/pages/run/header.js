@@ -5,6 +5,7 @@ import { me } from "../../core/session.js";
 import { ELSEWHERE, link } from "../../ui/parts.js";
 import { runStatus } from "../../ui/status.js";
 import { actions, forkPoints } from "./actions.js";
+import { livePreviews } from "./publishing.js";
 
 function origin({ run, relation, afterStep }) {
   const words = relation === "fork" ? `Forked after step ${afterStep}` : "Follows an earlier run";
@@ -32,8 +33,10 @@ function facts(run) {
 
 export function header(watch) {
   const [title, about, buttons] = [h("h1"), h("div.row.wrap"), h("div.row.wrap")];
+  const previews = livePreviews(watch);
   const drawFacts = redrawing(about, () => facts(watch.run));
   const drawButtons = redrawing(buttons, (status, points, temporalUrl) => [
+    previews,
     !me.readOnly && actions(watch, points),
     temporalUrl && link("Temporal", temporalUrl, { symbol: "external", look: "quiet", ...ELSEWHERE }),
   ]);

@@ -31,5 +31,8 @@ export const REMARKS = {
   "sandbox.init_command": ran("Setup"),
   "sandbox.limit_reached": remark("alert", (e) => `The sandbox reached its ${e.limit.replace("_", " ")}`, "bad"),
   "sandbox.port_published": remark("globe", (e) => `Port ${e.container_port} is at 127.0.0.1:${e.host_port}`),
+  "deployment.preview_opened": remark("screen", (e) => `A live preview opened at ${e.url}`),
+  "deployment.published": remark("globe", (e) => `Published at ${e.url}, as version ${e.version}`),
+  "deployment.stopped": remark("globe", (e) => `No longer served at ${e.url}`),
   "workspace.restored": remark("folder", () => "The workspace was restored"),
 };
