@@ -21,7 +21,7 @@ from ..ontology.knowledge import Collection, Found, NewNote, Saved, Seed, SeedJo
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
 from ..settings import Settings
 from ..store.database import Store
-from ..store.tables import Project
+from ..store.tables import BuildRun, Project
 from .client import Longshift
 
 _POLL_SECONDS = 0.25
@@ -127,14 +127,14 @@ class Knowledge:
         """By default, the folders that were seeded before and the `knowledgeFolders` of the latest run."""
         if not self._project.host:
             raise Conflict("The project has no workspace yet. Start a run in it, or give --workspace.")
-        runs = await self._store.runs.earlier_in_project(self._project, 1)
+        runs = await self._store.runs.matching(BuildRun.project_id == self._id, limit=1)
         if not folders:
-            row, _ = (runs and await self._store.runs.row(runs[-1].id)) or (None, None)
+            row, _ = (runs and await self._store.runs.row(runs[0].id)) or (None, None)
             declared = ((row and row.template) or {}).get("knowledgeFolders") or ()
             seeded = (one.name for one in await self.collections() if one.is_own and one.is_folder)
             if not (folders := list(dict.fromkeys([*seeded, *declared]))):
                 raise BadInput("The project has no knowledge folders yet. Name one, such as docs.")
-        job, run = f"seed-{secrets.token_hex(6)}", runs[-1].id if runs else None
+        job, run = f"seed-{secrets.token_hex(6)}", runs[0].id if runs else None
         seed = Seed(job=job, project=self._id, host=self._project.host, folders=list(folders), run=run)
         await (await self._client.temporal()).start_workflow(
             "SeedKnowledge", seed, id=job, task_queue=TASK_QUEUE, task_timeout=WORKFLOW_TASK_TIMEOUT

@@ -26,8 +26,8 @@ _NAMES = {"readme", "license", "changelog", "contributing", "notes", "makefile",
 _NOT_WRITTEN_HERE = re.compile(r"node_modules|__pycache__|venv|site-packages|.*[-.]lock\.\w+|.*\.min\.\w+|~\$.*")
 _SECRET = re.compile(
     r"\.(git|ssh|aws|gnupg|kube|docker|env([.-].*)?)|.*\.(env|pem|key|tfvars|tfstate)(\.(txt|json|bak))?"
-    r"|id_[a-z]*(sa|25519)|\.?secrets"
-    r"|(.*[-_.])?(secrets?|credentials?|passwords?|tokens?|api[-_]?keys?|service[-_]?account)"
+    r"|id_[a-z]*(sa|25519)|\.?secrets|tokens?\.(json|txt)"
+    r"|(.*[-_.])?(secrets?|credentials?|passwords?|api[-_]?keys?|service[-_]?account)"
     r"([-_.].*)?\.(json|ya?ml|toml|txt|csv|xml)"
 )
 _LONGEST_PATH = 500

@@ -73,8 +73,11 @@ def _decoded(content: bytes) -> str:
     if b"\x00" not in content:
         with suppress(UnicodeDecodeError):
             return storable(content.decode("utf-8-sig"))
-    if (best := from_bytes(content).best()) is None or "\x00" in str(best):
+    if (best := (guesses := from_bytes(content)).best()) is None or "\x00" in str(best):
         raise Unreadable("is not text")
+    # A short text fits many encodings equally well, of which Windows's western one is the most common.
+    as_good = (guess for guess in guesses if guess.chaos <= best.chaos and guess.coherence >= best.coherence)
+    best = next((guess for guess in as_good if "cp1252" in guess.could_be_from_charset), best)
     return storable(str(best).removeprefix("\ufeff"))
 
 
