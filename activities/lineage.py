@@ -24,7 +24,6 @@ class Cut:
     lineage: Lineage
     seq: int
     moment: datetime
-    moment: datetime
     snapshot: str
     inheritance: Inheritance
 
@@ -65,7 +64,6 @@ async def find_cut(store: Store, point: ForkPoint) -> Cut:
     return Cut(
         Lineage(run=run.id, relation="fork", after_step=point.after_step, in_flight=in_flight),
         seq,
-        moment,
         moment,
         only(await log.at(Position(run.id, step.thread_id, "stopped")), ev.WorkspaceRecorded).snapshot,
         Inheritance(iteration=iteration, finished=finished, plan_steps=plan_steps, replans=replans),

@@ -33,7 +33,7 @@ async def has_yet_to_hear(services: Services, run: PinnedRun, transcript: Transc
     """Whether the project has moved, and this agent has made no request since."""
     queued = await services.log.about(run.id, "user.steer_queued") if run.epoch else []
     return any(
-        steer.steer_id.startswith(ev.FROM_THE_ENGINE) and steer.steer_id not in transcript.steers
+        steer.steer_id.startswith(f"{ev.FROM_THE_ENGINE}moved-") and steer.steer_id not in transcript.steers
         for steer in (only([item.event], ev.SteerQueued) for item in queued)
         if steer.agent_id == transcript.agent.id
     )
