@@ -56,7 +56,7 @@ def studio(browser, api):
 
 
 def status_of(page):
-    return page.locator(".heading .status")
+    return page.locator(".run-head .status")
 
 
 def test_a_run_is_started_from_the_form_then_watched_steered_and_forked(studio, api, served_home, model):

@@ -46,7 +46,7 @@ export default async function newRun({ query, remember }) {
 
   function describe() {
     const designer = link("Open in the Designer", path`#/teams/${choice.value}`);
-    fill(about, teamSummary(teams[choice.selectedIndex]), h("footer.row", designer));
+    fill(about, teamSummary(teams[choice.selectedIndex], "h2"), h("footer.row", designer));
     remember({ template: choice.value });
   }
 

@@ -1,10 +1,10 @@
 import { all, get, path } from "../core/api.js";
 import { h, redrawing } from "../core/dom.js";
-import { ago, dollars, moment, namedProject, tokens, took } from "../core/format.js";
+import { dollars, namedProject, tokens, took } from "../core/format.js";
 import { me } from "../core/session.js";
 import { coalesced, every } from "../core/timing.js";
 import { searchBox, select } from "../ui/forms.js";
-import { button, empty, heading, link } from "../ui/parts.js";
+import { button, empty, heading, link, when } from "../ui/parts.js";
 import { runStatus, toneOf } from "../ui/status.js";
 
 const STATUSES = ["Running", "Waiting", "Paused", "Pending", "Completed", "Failed", "Cancelled"];
@@ -42,7 +42,7 @@ function row(run) {
     h("td.wide", tokens(run.usage)),
     h("td.wide", run.usage.costUsd ? dollars(run.usage.costUsd) : "–"),
     h("td.wide", run.finishedAt ? took(run.createdAt, run.finishedAt) : "–"),
-    h("td.wide", { title: moment(run.createdAt) }, ago(run.createdAt)),
+    h("td.wide", when(run.createdAt)),
   );
 }
 
@@ -71,11 +71,7 @@ export default async function runsPage({ query, remember, signal }) {
       page = found.nextPage;
     }
     more.hidden = !page;
-    draw(
-      runs,
-      Object.values(filters).some(Boolean),
-      runs.map((run) => ago(run.createdAt)),
-    );
+    draw(runs, Object.values(filters).some(Boolean));
   }
 
   const refresh = coalesced(load, 150);

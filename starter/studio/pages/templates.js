@@ -10,7 +10,7 @@ function tile(team) {
   return h(
     "article.card.team",
     { "aria-label": team.name || team.id },
-    teamSummary(team),
+    teamSummary(team, "h3"),
     h(
       "footer.row",
       !me.readOnly && link("Run", path`#/new?template=${team.id}`, { symbol: "play", "data-row": true }),

@@ -31,7 +31,9 @@ function measure(layers, room) {
 
 function arrow(route, { depth, xy }) {
   const way = Math.sign(route[1].along - route[0].along);
-  const at = (slot, forwards, aside = 0) => xy(slot.along + way * forwards, slot.across + aside).join(" ");
+  const offset = (slot) => (way > 0 ? 0 : slot.isLane ? 3 : 16); // An edge back does not hide the one forth.
+  const at = (slot, forwards, aside = 0) =>
+    xy(slot.along + way * forwards, slot.across + offset(slot) + aside).join(" ");
   const [side, bend] = [depth / 2, (depth + LAYER_GAP) / 2];
   const legs = route.slice(1).map((to, n) => {
     return `L${at(route[n], side)}C${at(route[n], bend)} ${at(to, -bend - 6)} ${at(to, -side - 6)}`;

@@ -41,6 +41,10 @@ export const tag = (text, tone) => h("span.tag", { class: tone }, text);
 
 export const when = (time) => h("time", { datetime: time, title: moment(time) }, ago(time));
 
+setInterval(() => {
+  for (const node of document.querySelectorAll("time[datetime]")) node.textContent = ago(node.dateTime);
+}, 30_000);
+
 /** An agent has the same colour everywhere. */
 export function avatar(name) {
   const hue = [...name.toLowerCase()].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 360, 7);

@@ -24,7 +24,7 @@ export const TOPOLOGIES = {
 };
 
 /** An entry of the template list, as the gallery and the new-run form show it. */
-export function teamSummary(team) {
+export function teamSummary(team, heading) {
   const others = team.agents.length - MOST_AGENTS;
   const facts = [team.category, TOPOLOGIES[team.topology], team.saved && `Version ${team.version}`];
   return [
@@ -33,7 +33,7 @@ export function teamSummary(team) {
       h("span.emblem", icon(ICONS.get(team.icon) ?? "people")),
       h(
         "div",
-        h("h3", team.name || team.id),
+        h(heading, team.name || team.id),
         h(
           "span.facts",
           facts.map((fact) => fact && h("span", fact)),

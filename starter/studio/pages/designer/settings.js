@@ -13,6 +13,7 @@ export function settingsForm({ draft, schema }) {
   const outer = inputs(draft);
   const { text, prose, number, list, choice, tick } = inputs(draft, "team.");
   const hasBrief = Boolean(draft.team.project_brief);
+  const usual = (key) => ({ placeholder: schema.$defs.TeamGlobalConfig.properties[key].default });
   const policies = schema.$defs.TeamConfig.properties.network_policy.enum.map((policy) => [policy, policy]);
   return h(
     "div.stack.loose",
@@ -29,9 +30,9 @@ export function settingsForm({ draft, schema }) {
         "div.pair",
         text("config.model", "Team model", { placeholder: "The slot's model" }),
         choice("config.reasoning_effort", "Reasoning", EFFORTS),
-        number("config.temperature", "Temperature"),
-        number("config.max_tokens", "Longest reply, in tokens"),
-        number("config.context_window", "Context window, in tokens"),
+        number("config.temperature", "Temperature", usual("temperature")),
+        number("config.max_tokens", "Longest reply, in tokens", usual("max_tokens")),
+        number("config.context_window", "Context window, in tokens", usual("context_window")),
         draft.team.topology === "roundtable" && number("config.discussion_rounds", "Rounds of discussion"),
       ),
     ),

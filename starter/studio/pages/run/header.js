@@ -32,7 +32,7 @@ function facts(run) {
 }
 
 export function header(watch) {
-  const [title, about, buttons] = [h("h1"), h("div.row.wrap"), h("div.row.wrap")];
+  const [title, about, buttons] = [h("h1"), h("div.row.wrap.about"), h("div.row.wrap")];
   const previews = livePreviews(watch);
   const drawFacts = redrawing(about, () => facts(watch.run));
   const drawButtons = redrawing(buttons, (status, points, temporalUrl) => [
@@ -45,5 +45,5 @@ export function header(watch) {
     drawFacts(run.status, run.usage, run.project, run.template, run.lineage);
     drawButtons(run.status, forkPoints(run), run.temporalUrl);
   });
-  return h("header.heading", h("div", title, about), buttons);
+  return h("header.run-head", title, about, buttons);
 }

@@ -1,5 +1,5 @@
 import { fill, h, redrawing } from "../../core/dom.js";
-import { clock, textOf } from "../../core/format.js";
+import { clock, lines, textOf } from "../../core/format.js";
 import { icon } from "../../ui/icons.js";
 import { markdown } from "../../ui/markdown.js";
 import { button, folded } from "../../ui/parts.js";
@@ -14,7 +14,7 @@ import { VERDICTS } from "./verdicts.js";
 const TAIL_OF_A_CALL = 600;
 
 function aside(label, text) {
-  const summary = [h("b", label), h("span.clip", text.slice(0, 200))];
+  const summary = [h("b", label), h("span.clip", lines(text.slice(0, 200))[0])];
   return folded("aside-text", summary, () => h("p.verbatim", text));
 }
 
