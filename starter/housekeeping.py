@@ -15,11 +15,14 @@ from ..activities.workspace.last_known import keep_beyond
 from ..activities.workspace.restoring import restore_here, snapshot_meant
 from ..activities.workspace.snapshots import Snapshots
 from ..ontology.errors import BadInput
+from ..ontology.memory import ENGINE
 from ..ontology.messages import Restore, summary_workflow_id, thread_workflow_id
 from ..ontology.operators import finishing_workflow_id
 from ..ontology.runs import Restoration
 from ..settings import Settings
 from ..store.database import Store
+from ..store.memory.entries import Filter
+from ..store.memory.ledger import Author
 from ..store.tables import BuildRun, Project
 from .errands import ask_a_worker
 from .histories import chain
@@ -47,28 +50,32 @@ async def restore(
 async def delete_run(store: Store, temporal: Client, settings: Settings, run_id: str) -> None:
     """A project that was made for this run alone goes with it."""
     _, project = await store.runs.row(run_id) or (None, None)
-    if project and project.managed and project.name == run_id and len(await store.runs.newest(2, project.name)) == 1:
-        await delete_project(store, temporal, settings, project.name)
-        return
-    await forget_run(store, temporal, settings, run_id)
+    is_its_own = project and project.managed and project.name == run_id and len(await store.runs.newest(2, run_id)) == 1
+    await forget_run(store, temporal, settings, run_id, with_project=bool(is_its_own))
     await Snapshots(store, settings).sweep()
 
 
 async def delete_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
-    await forget_project(store, temporal, settings, name)
+    await _forget_project(store, temporal, settings, name)
     await Snapshots(store, settings).sweep()
 
 
-async def forget_run(store: Store, temporal: Client, settings: Settings, run_id: str) -> None:
-    """Leaves its project, and its blobs until the next sweep."""
+async def forget_run(store: Store, temporal: Client, settings: Settings, run_id: str, *, with_project: bool) -> None:
+    """Its summary goes too, since that quotes its request and result. Its blobs stay until the next sweep."""
     _, project = await store.runs.row(run_id) or (None, None)
     await _refuse_while_finishing(store, project)
-    if project and (await store.runs.status(run_id)).is_final:
-        await keep_beyond(store, Snapshots(store, settings), project, run_id)
-    await _delete_runs(store, temporal, settings, [run_id])
+    if project and with_project:
+        await _forget_project(store, temporal, settings, project.name)
+    else:
+        if project and (await store.runs.status(run_id)).is_final:
+            await keep_beyond(store, Snapshots(store, settings), project, run_id)
+        await _delete_runs(store, temporal, settings, [run_id])
+    drawn = Filter(kind=None if with_project else "summary", project=project and project.name, run=run_id, shown="all")
+    for entry in await store.memory.listed(drawn):
+        await store.memory.erase(entry.id, Author(ENGINE))
 
 
-async def forget_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
+async def _forget_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
     """Leaves its blobs until the next sweep."""
     if not (project := name.isprintable() and await store.runs.project_named(name)):
         raise BadInput(f"No project {name!r}. `longshift runs` shows each run's project.")

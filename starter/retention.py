@@ -14,7 +14,7 @@ from ..ontology.runs import RunOptions
 from ..store.database import Store
 from ..store.tables import BuildRun, Project
 from .client import Longshift
-from .housekeeping import forget_project, forget_run
+from .housekeeping import forget_run
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LONGEST_AGE = timedelta(days=36500)
@@ -98,9 +98,6 @@ async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
 
 async def _forget(client: Longshift, run: _Stored, *, with_project: bool) -> None:
     store, temporal = await client.store(), await client.temporal(worker=False)
-    if not with_project:
-        await forget_run(store, temporal, client.settings, run.id)
-    elif len(await store.runs.newest(2, run.id)) > 1:
+    if with_project and len(await store.runs.newest(2, run.id)) > 1:
         raise BadInput("later runs use its workspace.")
-    else:
-        await forget_project(store, temporal, client.settings, run.id)
+    await forget_run(store, temporal, client.settings, run.id, with_project=with_project)

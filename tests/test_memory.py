@@ -120,7 +120,8 @@ async def test_memories_reach_whom_they_are_for_and_outlast_their_run(client, st
     assert await tables(store) == before
 
     later = await told(agent="first")
-    assert "8080" in later and "trick" in later and "Asked: Build." in later and "Halfway" not in later
+    assert "8080" in later and "trick" in later and "Halfway" not in later
+    assert "Asked: Build." not in later  # Its summary went with the run.
     assert await told(project=f"{project}-other") == "Go on."
 
 

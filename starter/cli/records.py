@@ -165,7 +165,7 @@ async def restore(run: RunId, /, *, undo: bool = False, to: str | None = None, j
 async def delete(run: RunId | None = None, /, *, project: str | None = None, json: Json = False) -> None:
     """Delete what is stored about a run or a project. A folder of your own is never deleted.
 
-    Summaries and lessons stay. `longshift memory erase` removes them.
+    A project's summaries and lessons outlive it. `longshift memory erase` removes them.
 
     Parameters
     ----------
@@ -193,7 +193,7 @@ async def delete(run: RunId | None = None, /, *, project: str | None = None, jso
     print_json({"deleted": deleted, "remembered": kept}) if json else print(f"Deleted {harmless(deleted)}.")
     if kept and not json:
         which = harmless(shlex.join(["--project" if project else "--run", deleted]))
-        print(f"What is remembered of it stays ({len(kept)}), such as summaries and lessons. To see it, or erase it:")
+        print(f"What is remembered of it stays ({len(kept)}). To see it, or erase it:")
         print(f"  longshift memory list {which}\n  longshift memory erase {which}")
 
 
