@@ -93,5 +93,6 @@ def hosts_outside(folder):
         known = names | {"self.test": own, "loopback.test": "127.0.0.1"}
         (folder / "sitecustomize.py").write_text(_RESOLVER.format(names=known, log=str(folder / "lookups")))
         (folder / "authority.pem").write_bytes(authority.certificate)
-        environment = {"PYTHONPATH": str(folder), "SSL_CERT_FILE": str(folder / "authority.pem")}
+        imports = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+        environment = {"PYTHONPATH": imports, "SSL_CERT_FILE": str(folder / "authority.pem")}
         yield Outside(*hosts, own, environment, folder / "lookups")
