@@ -89,14 +89,15 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
 
-    shift = Shift()
+    shift, lookout = Shift(), Watch(client, services, lambda queue: polling(queue, []))
+    await lookout.beat()  # A run that names this host is refused until then.
     async with (
         observing(services) as observers,
         shift.of(polling(TASK_QUEUE, WORKFLOWS), polling(host_queue(settings.host_id), [])),
     ):
         logger.info("Working on %s and %s", TASK_QUEUE, host_queue(settings.host_id))
         reconciler = asyncio.create_task(reconcile_forever(client, services, placement))
-        watch = asyncio.create_task(Watch(client, services, lambda queue: polling(queue, [])).keep())
+        watch = asyncio.create_task(lookout.keep())
         publisher = asyncio.create_task(Publisher(services).serve_forever())
         try:
             yield shift

@@ -47,11 +47,13 @@ class AdmissionActivities:
 
     @activity.defn(name="OpenRun")
     async def open(self, opening: OpenRun) -> Team:
-        self._services.require_host(opening.host)
         log = self._services.log
         row = await self._claim(opening)
         try:
             if row.template is None:
+                if opening.host not in (None, self._services.settings.host_id):
+                    await self._services.store.hosts.require_alive(opening.host or "")
+                self._services.require_host(opening.host)
                 await refuse_held(self._services.store, row.id)
                 await self._admit(row, await self._completed(row, _parse(opening.request)))
         except LongshiftError as error:
@@ -131,7 +133,8 @@ class AdmissionActivities:
             queue = select(func.max(BuildRun.queue_number)).where(col(BuildRun.finished_at).is_(None))
             row.queue_number = ((await session.exec(queue)).one() or 0) + 1
             row.project_id = project.id
-            row.title, row.source_agent = title_of(message), request.source_agent
+            row.title = row.title if row.finishing_phase else title_of(message)
+            row.source_agent = request.source_agent
             row.template_id = title_of(loaded.template.id) or None
             row.template = loaded.template.model_dump(mode="json")
             row.agents = {name: agent.model_dump() for name, agent in agents.items()}
@@ -170,7 +173,8 @@ class AdmissionActivities:
         session.add(project)
         await session.flush()
         if folder is None:
-            place = settings.folder("workspaces") / re.sub(r"[^\w-]+", "-", name, flags=re.ASCII)
+            plain = re.sub(r"[^\w-]+", "-", name, flags=re.ASCII).strip("-")
+            place = settings.folder("workspaces") / (plain or "project")
             folder = place.with_name(f"{place.name}-{project.id}") if place.exists() else place
             project.local_path = str(folder)
         folder.mkdir(parents=True, exist_ok=True)

@@ -16,8 +16,8 @@ SourceAgent = Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")]
 
 
 def usable_project_name(name: str) -> str:
-    if not (name.strip() and name.isprintable() and len(name) <= 100):
-        raise ValueError("must be 1 to 100 printable characters.")
+    if not (name and name == name.strip() and name.isprintable() and len(name) <= 100):
+        raise ValueError("must be 1 to 100 printable characters, with no space at either end.")
     return name
 
 
@@ -175,7 +175,7 @@ class RunRequest(RunOptions):
     def _usable_message(cls, message: str | None) -> str | None:
         if message is None:
             return None
-        if not message.strip():
+        if not message.replace("\0", "").strip():
             raise ValueError("is empty. Say what the team should do.")
         if len(message.encode()) > MAX_MESSAGE_BYTES:
             raise ValueError(f"is over {MAX_MESSAGE_BYTES:,} bytes. Put long material in a workspace file.")

@@ -14,7 +14,7 @@ from ..activities.hosts.leftovers import Leftovers, clear_away
 from ..activities.workspace.last_known import keep_beyond
 from ..activities.workspace.restoring import restore_here, snapshot_meant
 from ..activities.workspace.snapshots import Snapshots
-from ..ontology.errors import BadInput
+from ..ontology.errors import BadInput, Conflict
 from ..ontology.memory import ENGINE
 from ..ontology.messages import Restore, summary_workflow_id, thread_workflow_id
 from ..ontology.operators import finishing_workflow_id
@@ -30,7 +30,7 @@ from .histories import chain
 
 async def _refuse_while_finishing(store: Store, project: Project | None) -> None:
     if project and project.name in dict(await store.finishing.unfinished()):
-        raise BadInput(f"Its finishing pass is open. Answer it, or `longshift finish {project.name} --cancel`.")
+        raise Conflict(f"Its finishing pass is open. Answer it, or `longshift finish {project.name} --cancel`.")
 
 
 async def restore(
@@ -83,7 +83,7 @@ async def _forget_project(store: Store, temporal: Client, settings: Settings, na
     await _delete_histories(temporal, finishing_workflow_id(name))
     async with store.runs.deciding_on_workspaces(at_length=True) as session:
         if writer := await store.runs.writer_of(project):
-            raise BadInput(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
+            raise Conflict(f"Run {writer} is using this workspace. Wait for it, or `longshift cancel {writer}`.")
         runs = await session.exec(select(BuildRun.id).where(BuildRun.project_id == project.id))
         await _delete_runs(store, temporal, settings, list(runs))
         snapshots = tuple(snapshot.id for snapshot in await store.container_snapshots.listed(Project.id == project.id))
@@ -98,7 +98,7 @@ async def _delete_runs(store: Store, temporal: Client, settings: Settings, run_i
     for run_id in run_ids:
         run = await store.runs.get(run_id)
         if not run.status.is_final:
-            raise BadInput(f"Run {run_id} is {run.status}. End it first with `longshift cancel {run_id}`.")
+            raise Conflict(f"Run {run_id} is {run.status}. End it first with `longshift cancel {run_id}`.")
         threads = [thread_workflow_id(run_id, step.thread_id) for step in run.steps]
         for workflow_id in (run_id, summary_workflow_id(run_id), *threads):
             await _delete_histories(temporal, workflow_id)

@@ -97,6 +97,8 @@ async def plan_request(client: "Longshift", request: RunRequest) -> Launch:
             changes["host"] = project.host
     if written is None or request.template is not None:
         changes["template"] = written = await template_of(store, request)
+    if (host := changes.get("host", request.host)) not in (None, settings.host_id):
+        await store.hosts.require_alive(host)
     if request.workspace and settings.local_worker and request.host in (None, settings.host_id):
         changes |= {"workspace": str(permitted(settings, request.workspace)), "host": settings.host_id}
     library = load_library(settings).with_roles(saved.roles)

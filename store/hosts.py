@@ -8,6 +8,7 @@ from typing import NamedTuple
 import asyncpg
 from sqlmodel import col, update
 
+from ..ontology.errors import BadInput, Conflict
 from .host_tables import Host, Move
 from .runs import Runs
 from .tables import BuildRun, Project
@@ -36,6 +37,9 @@ WITH busy AS (
 SELECT id FROM hosts WHERE silent_seconds >= lost_after_seconds AND id IN (
     SELECT host FROM projects JOIN busy ON project_id = id
     UNION SELECT from_host FROM moves JOIN busy USING (project_id)
+    -- A run that is still not admitted may have asked for any host.
+    UNION SELECT hosts.id FROM build_runs
+    WHERE finished_at IS NULL AND project_id IS NULL AND created_at < now() - interval '10 s'
 )
 """
 _NEWEST_RECORD = """
@@ -67,6 +71,13 @@ class Hosts:
     async def lost(self, host: str) -> Host | None:
         row = await self._pool.fetchrow("SELECT * FROM hosts WHERE id = $1", host)
         return found if row and (found := Host(**row)).is_lost else None
+
+    async def require_alive(self, host: str) -> None:
+        row = host.isprintable() and await self._pool.fetchrow("SELECT * FROM hosts WHERE id = $1", host)
+        if not row:
+            raise BadInput(f"host: no worker has ever run on {host!r}. A host's id is in the file host-id in its home.")
+        if Host(**row).is_lost:
+            raise Conflict(f"Host {host} does not answer. Start the run again when it is back.")
 
     async def lost_and_awaited(self) -> set[str]:
         """The lost hosts on whose queues work may be waiting."""

@@ -65,6 +65,8 @@ def test_a_waiting_run_is_cancelled(api, model):
     model.on("worker", call("ask_operator", question="Which?"))
     question_of(api, run := started(api, ASKER))
 
+    assert api.delete(f"/api/runs/{run['id']}").status_code == 409
+    assert "Did you mean 'status'?" in api.get("/api/runs?stauts=Waiting").json()["detail"]
     assert api.post(f"/api/runs/{run['id']}/cancel").json()["status"] == "Cancelled"
     assert not everything(api, "/api/questions", run=run["id"])
 
@@ -119,6 +121,7 @@ def test_files_are_served_only_where_they_cannot_run(api, model):
 def test_a_caller_cannot_name_a_file_or_an_unregistered_folder_of_the_server(api, template_file, tmp_path):
     for body, cause in [
         ({"template": str(template_file(team()))}, "No template"),
+        ({"template": team(), "host": "nope"}, "no worker has ever run"),
         ({"template": team(), "workspace": str(tmp_path / "private")}, "may not use"),
     ]:
         answer = api.post("/api/orchestrator/run", json=body | {"message": "Go."})
@@ -146,6 +149,7 @@ def test_a_project_runs_its_team_and_has_a_conversation_and_a_finishing_pass(api
     assert api.get(f"{here}/finishing").status_code == 404
     assert api.post(f"{here}/finishing").json()["status"] == "Phase1"
     [brief] = until(lambda: [q for q in everything(api, "/api/questions") if q["project"] == "shop"])
+    assert brief["runTitle"] == "Review: More."
     api.post(f"/api/questions/{brief['id']}/answer", json={"text": "Yes, change page.html."}).raise_for_status()
     until(lambda: api.get(f"{here}/finishing").json()["status"] == "Done")
     assert project["id"] in [one["projectId"] for one in everything(api, "/api/finishing-passes")]

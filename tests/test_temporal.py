@@ -65,6 +65,7 @@ async def test_the_temporal_command_starts_a_run_whose_history_reads_like_a_log(
         (({"template": "/etc/passwd", "message": "Go."},), "No template"),
         (({"template": "solo", "message": "Go.", "overrides": {"model": "x"}},), "overrides.model: unknown key"),
         (({"template": "solo", "message": "Go.", "workspace": "/usr/share"},), "allowed_roots"),
+        (({"template": "solo", "message": "Go.", "host": "nope"},), "no worker has ever run"),
     ],
 )
 async def test_bad_input_ends_in_a_result_that_names_the_cause(cluster, arguments, cause, request):

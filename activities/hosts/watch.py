@@ -37,14 +37,16 @@ class Watch:
                     logger.warning("Could not show that this host is alive: %r", error)
                 await asyncio.sleep(pause)
 
+    async def beat(self) -> None:
+        settings, store = self._services.settings, self._services.store
+        shares_blobs, patience = store.blobs.bucket is not None, settings.host_lost_after_seconds
+        await store.hosts.beat(settings.host_id, shares_blobs=shares_blobs, lost_after_seconds=patience)
+
     async def _round(self, tasks: asyncio.TaskGroup) -> None:
-        services, settings, hosts = self._services, self._services.settings, self._services.store.hosts
+        services, hosts = self._services, self._services.store.hosts
         # A host that cannot reach Temporal is of no use, and is in no position to judge another.
         await self._client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=timedelta(seconds=10))
-        shares_blobs = services.store.blobs.bucket is not None
-        await hosts.beat(
-            settings.host_id, shares_blobs=shares_blobs, lost_after_seconds=settings.host_lost_after_seconds
-        )
+        await self.beat()
         for move in await hosts.moves_after(self._last_move):
             self._last_move = move.id or 0
             for run in services.forget(lambda run, moved=move.project_id: run.project.id == moved):

@@ -12,7 +12,7 @@ from temporalio import activity
 from ...composition.finishing import ANSWER, BRIEF, finishing_template
 from ...composition.schema import ProjectTemplate
 from ...ontology import events as ev
-from ...ontology.content import text_of
+from ...ontology.content import text_of, title_of
 from ...ontology.errors import BadInput, LongshiftError
 from ...ontology.messages import Asked, FinishingPhase
 from ...ontology.operators import Finishing, FinishingStatus, FinishingStep, finishing_workflow_id
@@ -132,7 +132,9 @@ async def _phase(
     """A phase's run. Its row carries the phase, which no template may set."""
     run_id = f"finish-{step.execution[-12:]}-{phase}"
     if not await session.get(BuildRun, run_id):
-        row = BuildRun(id=run_id, title="", source_agent="finishing", finishing_phase=phase)
+        built = await session.get(BuildRun, gate.source_run_guid)
+        title = title_of(f"{'Review' if phase == 1 else 'Finish'}: {built.title if built else project.name}")
+        row = BuildRun(id=run_id, title=title, source_agent="finishing", finishing_phase=phase)
         row.sealed_slot, row.sandbox_choice = gate.sealed_slot, gate.sandbox_choice
         session.add(row)
     request: dict[str, Any] = {

@@ -28,7 +28,7 @@ from . import (
     tokens,
     webhooks,
 )
-from .context import keep_readers_to_reading
+from .context import keep_readers_to_reading, refuse_unknown_parameters
 from .guard import Guard
 from .problems import EXPECTED, Problem, answer_to
 from .streams import routes as streams
@@ -80,7 +80,11 @@ def application(client: Longshift, host: str) -> FastAPI:
     )
     app.state.client, app.state.followers = client, Followers()
     # The guard checks the token. HTTPBearer only says so in the OpenAPI document.
-    checks = [Depends(HTTPBearer(auto_error=False)), Depends(keep_readers_to_reading)]
+    checks = [
+        Depends(HTTPBearer(auto_error=False)),
+        Depends(keep_readers_to_reading),
+        Depends(refuse_unknown_parameters),
+    ]
     for module in _WITH_A_TOKEN:
         app.include_router(module.router, dependencies=checks)
     for router in (health, tokens.public, files.public, studio.public):

@@ -3,10 +3,11 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Path, Request
+from fastapi.dependencies.models import Dependant
 
 from ...activities.tools.catalog import load_library
 from ...composition.library import Library
-from ...ontology.errors import NotFound
+from ...ontology.errors import NotFound, choices
 from ...ontology.saved import ProjectView, Token
 from ...store.database import Store
 from ...store.projects import no_project
@@ -45,6 +46,18 @@ def require_writer(who: Token) -> None:
 async def keep_readers_to_reading(request: Request, who: Who) -> None:
     if request.method not in ("GET", "HEAD") and request.scope["route"].openapi_extra != CHANGES_NOTHING:
         require_writer(who)
+
+
+def _query_names(dependant: Dependant) -> set[str]:
+    return {field.alias for field in dependant.query_params}.union(*map(_query_names, dependant.dependencies))
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter would otherwise return everything."""
+    if request.query_params:
+        known = _query_names(request.scope["route"].dependant)
+        for name in request.query_params.keys() - known:
+            raise HTTPException(422, f"{name}: unknown parameter. {choices(name, known)}")
 
 
 async def _admin(who: Who) -> Token:

@@ -1,10 +1,9 @@
 """What was said, done and spent."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
-from pydantic import AwareDatetime
 
 from ...ontology import events as ev
 from ...ontology.base import Public
@@ -80,9 +79,8 @@ async def get_usage_by_agent(run: SeenRun, store: Stored, paging: Paging) -> Pag
 
 @router.get("/usage")
 async def get_usage(
-    store: Stored, who: Who, paging: Paging, by: Grouping = "day", since: AwareDatetime | None = None
+    store: Stored, who: Who, paging: Paging, by: Grouping = "day", since: datetime | None = None
 ) -> Page[GroupUsage]:
     """Tokens and cost of all runs. Each counts on the day, in UTC, that it started."""
-    return paging.cut(
-        await store.reports.usage(by, who.projects, since and since.timestamp(), paging.offset, paging.reach)
-    )
+    start = since and since.replace(tzinfo=since.tzinfo or UTC).timestamp()
+    return paging.cut(await store.reports.usage(by, who.projects, start, paging.offset, paging.reach))

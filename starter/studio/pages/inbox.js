@@ -9,7 +9,9 @@ export default async function inbox({ signal }) {
   const show = keyed(list, questionCard);
   const nothing = empty("inbox", "Nothing waits for you", "Questions, approvals and finishing briefs arrive here.");
   onQuestions((questions) => {
+    const answered = document.activeElement.closest(".question");
     show(questions);
+    if (answered && !answered.isConnected) list.firstElementChild?.focus();
     nothing.hidden = questions.length > 0;
   }, signal);
   return h("div.page.narrow", heading("Inbox", "Everything that waits for a person."), list, nothing);

@@ -6,7 +6,7 @@ import { field, form, select, submit } from "../ui/forms.js";
 import { icon } from "../ui/icons.js";
 import { empty, heading, link } from "../ui/parts.js";
 import { modelField, starter } from "../ui/starting.js";
-import { teamSummary } from "../ui/team-summary.js";
+import { teamOption, teamSummary } from "../ui/team-summary.js";
 
 const DRAFT = "longshift.request";
 
@@ -40,7 +40,7 @@ export default async function newRun({ query, remember }) {
   const about = h("aside.card.team", { "aria-label": "The chosen team" });
   const first = [query.template, "solo"].find((id) => teams.some((team) => team.id === id));
   const choice = select(
-    teams.map((team) => [team.id, team.name || team.id]),
+    teams.map(teamOption),
     { name: "template", value: first },
   );
 

@@ -8,6 +8,7 @@ import { field, select } from "../ui/forms.js";
 import { button, empty, heading, tag, toast } from "../ui/parts.js";
 import { modelField } from "../ui/starting.js";
 import { runStatus } from "../ui/status.js";
+import { teamOption } from "../ui/team-summary.js";
 
 const RUNS_SHOWN = 5;
 const OVERLAPS = [
@@ -18,7 +19,7 @@ const OVERLAPS = [
 ];
 
 async function add() {
-  const teams = (await all("/templates")).map((team) => [team.id, team.name || team.id]);
+  const teams = (await all("/templates")).map(teamOption);
   const here = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const input = (name, more) => h("input", { name, required: true, autocomplete: "off", ...more });
   const fields = [

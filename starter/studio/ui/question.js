@@ -44,7 +44,7 @@ export function questionCard(question) {
   const fallback = defaultAnswer ? `, then the answer is “${defaultAnswer}”` : "";
   return h(
     "article.card.question",
-    { "aria-label": KINDS[kind] },
+    { "aria-label": KINDS[kind], tabindex: -1 },
     h(
       "header",
       tag(KINDS[kind], "warn"),

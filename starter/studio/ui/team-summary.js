@@ -49,3 +49,6 @@ export function teamSummary(team, heading) {
     ),
   ];
 }
+
+// A saved copy may have the name of the template that it came from.
+export const teamOption = ({ id, name, saved }) => [id, saved ? `${name || id} (saved as ${id})` : name || id];
