@@ -1,7 +1,10 @@
 import { ApiError, connection, get, request, send, token } from "./api.js";
 
-/** Who is signed in: name, readOnly, version, defaultModel. */
+/** Who is signed in: name, readOnly, projects, version, defaultModel. */
 export const me = {};
+
+/** Teams belong to all projects, so a token that is scoped to some cannot change them. */
+export const mayEditTeams = () => !me.readOnly && !me.projects;
 
 export const hasCode = () => location.hash.startsWith("#code=");
 

@@ -1,7 +1,7 @@
 import { all, send } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { go } from "../core/router.js";
-import { me } from "../core/session.js";
+import { mayEditTeams, me } from "../core/session.js";
 import { field, form, submit } from "../ui/forms.js";
 import { callout, empty, heading, link } from "../ui/parts.js";
 import { generated } from "./designer/generated.js";
@@ -18,7 +18,7 @@ function modelField() {
 }
 
 export default async function quickCreate({ signal }) {
-  if (me.readOnly) return empty("shield", "This token is read-only", "It can look at teams, but not create them.");
+  if (!mayEditTeams()) return empty("shield", "This token cannot create teams", "It is read-only or scoped.");
   const needs = h("fieldset.needs", h("legend", "It needs"), (await all("/quick-create/needs")).map(tick));
   const brief = h("textarea.tall", {
     name: "brief",

@@ -1,12 +1,12 @@
 import { all, path } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { me } from "../core/session.js";
+import { mayEditTeams, me } from "../core/session.js";
 import { searchBox } from "../ui/forms.js";
 import { empty, heading, link } from "../ui/parts.js";
 import { teamSummary } from "../ui/team-summary.js";
 
 function tile(team) {
-  const open = me.readOnly ? "View" : team.saved ? "Edit" : "Customise";
+  const open = !mayEditTeams() ? "View" : team.saved ? "Edit" : "Customise";
   return h(
     "article.card.team",
     { "aria-label": team.name || team.id },
@@ -45,7 +45,7 @@ export default async function templates() {
   }
 
   show("");
-  const create = !me.readOnly && [
+  const create = mayEditTeams() && [
     link("New team", "#/teams", { symbol: "plus" }),
     link("Quick Create", "#/quick-create", { look: "primary", symbol: "pencil" }),
   ];

@@ -1,7 +1,7 @@
 import { get, path, send } from "../../core/api.js";
 import { h, redrawing } from "../../core/dom.js";
 import { go } from "../../core/router.js";
-import { me } from "../../core/session.js";
+import { mayEditTeams, me } from "../../core/session.js";
 import { ask } from "../../ui/dialog.js";
 import { field } from "../../ui/forms.js";
 import { bullets, button, callout, link, tag, toast } from "../../ui/parts.js";
@@ -63,7 +63,7 @@ export function header(designer) {
     const run = draft.basedOn && link("Run", path`#/new?template=${draft.basedOn}`, { symbol: "play" });
     const saver = button("Save", () => save(designer), { look: "primary", disabled: Boolean(version) && !isUnsaved });
     const syncer = Boolean(version) && button("Sync roles", () => syncRoles(designer), { look: "quiet" });
-    const actions = !me.readOnly && h("div.row", syncer, run, saver);
+    const actions = !me.readOnly && h("div.row", mayEditTeams() ? [syncer, run, saver] : run);
     const about = h("div.row.wrap", h("span.facts", facts), isUnsaved && tag("Unsaved changes", "warn"));
     return [
       h("header.heading", h("div", h("h1", name || "Untitled team"), about), actions),

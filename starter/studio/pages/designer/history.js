@@ -1,6 +1,6 @@
 import { all, path } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
-import { me } from "../../core/session.js";
+import { mayEditTeams } from "../../core/session.js";
 import { replacement } from "../../ui/code.js";
 import { confirmed } from "../../ui/dialog.js";
 import { field, select } from "../../ui/forms.js";
@@ -62,7 +62,7 @@ function entry({ draft, redraw }, { version, note, author, createdAt, template }
   }
   const isCurrent = version === draft.version;
   const restorer =
-    !me.readOnly && button("Restore", restore, { look: "small", "aria-label": `Restore version ${version}` });
+    mayEditTeams() && button("Restore", restore, { look: "small", "aria-label": `Restore version ${version}` });
   return h(
     "li.row",
     h("b", `Version ${version}`),

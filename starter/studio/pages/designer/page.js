@@ -1,6 +1,6 @@
 import { get, path } from "../../core/api.js";
 import { h, redrawing } from "../../core/dom.js";
-import { me } from "../../core/session.js";
+import { mayEditTeams } from "../../core/session.js";
 import { button, card } from "../../ui/parts.js";
 import { tabs } from "../../ui/tabs.js";
 import { agentForm, chooseAndAddAgent } from "./agents.js";
@@ -32,7 +32,7 @@ export default async function designerPage({ params, query, remember, title, gua
 
   function editable(form) {
     return () => {
-      const node = h("fieldset", { disabled: me.readOnly }, form(designer, agent));
+      const node = h("fieldset", { disabled: !mayEditTeams() }, form(designer, agent));
       markFields(node, draft.verdict);
       return node;
     };
@@ -79,7 +79,7 @@ export default async function designerPage({ params, query, remember, title, gua
   guard(() => draft.isUnsaved);
 
   const add =
-    !me.readOnly && button("Add agent", () => chooseAndAddAgent(designer), { symbol: "plus", look: "small aside" });
+    mayEditTeams() && button("Add agent", () => chooseAndAddAgent(designer), { symbol: "plus", look: "small aside" });
   const overview = h("div.stack.overview", card("Team", team.node, add), verdict);
   return h(
     "div.page.designing",
