@@ -71,6 +71,8 @@ class SeedActivities:
         packs = await self._indexer.packs(packs_of(run.team, self._services.library.packs))
         job = await self._seed(job, run.project, packs)
         notices = [str(job), *(f"Knowledge: {problem}" for problem in job.problems[:_MOST_PROBLEMS_LOGGED])]
+        if not any(agent.may_call("search_knowledge") for agent in run.agents.values()):
+            notices.append("No agent of this team can search the knowledge. Give one the profile 'knowledge'.")
         await log.append(run.at("seeded"), *(ev.Notice(text=text) for text in notices))
 
     @activity.defn(name="Seed")
@@ -95,7 +97,8 @@ class SeedActivities:
         progress = _Progress(self._store.jobs, job)
         try:
             await self._read(project.id, folder_of(project), job.folders, progress)
-            await self._embed([*await self._store.collections.readable(project.id), *packs], progress)
+            own = [one for one in await self._store.collections.readable(project.id) if one.is_own]
+            await self._embed([*own, *packs], progress)
         except NoVectors as error:
             progress.now.problems.insert(0, f"{error} {BY_WORDS_ONLY}")
         except LongshiftError as error:
@@ -132,7 +135,6 @@ class SeedActivities:
         backlog = await self._indexer.backlog(await self._indexer.space(), collections)
         await progress.add("embedding", passages=len(backlog))
         async for done in self._indexer.work_off(backlog):
-            await progress.add("embedding", passages_done=done - progress.now.passages_done)
-        await progress.add("embedding", at_once=True)
+            await progress.add("embedding", at_once=True, passages_done=done - progress.now.passages_done)
         for collection in collections:
             await self._store.vectors.index(backlog.space, collection)

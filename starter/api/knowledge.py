@@ -58,7 +58,7 @@ async def forget_collection(knowledge: Known, collection_id: RowId) -> None:
 
 
 @router.put(f"{_OF_A_PROJECT}/collections/{{collection_id}}/readers")
-async def share_collection(_: Admin, knowledge: Known, collection_id: RowId, readers: Readers) -> Collection:
+async def share_collection(knowledge: Known, _: Admin, collection_id: RowId, readers: Readers) -> Collection:
     """Replaces the other projects that may search it."""
     return await knowledge.share(collection_id, readers.projects, with_all=readers.all)
 
