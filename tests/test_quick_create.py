@@ -67,6 +67,8 @@ def test_code_settles_what_needs_no_judgement(library):
     assert (alone.topology, debts(alone)) == ("single", [("builder", True)])
     cited = built(library, design(("writer", "tides.pdf")), "A cited report on tides")
     assert debts(cited) == [("researcher", ["notes/"]), ("writer", ["tides.md"])]
+    repair = built(library, design(("builder", "login.go"), ("writer", "docs/*.md")), "Fix the login, and its docs")
+    assert debts(repair) == [("builder", True), ("writer", ["docs/"])]
     talk = built(library, design(("critic", ""), ("writer", ""), ("synthesiser", "decision.md"), topology="roundtable"))
     assert [(one.is_supervisor, one.required_output) for one in talk.nodes][1:] == [
         (False, None),

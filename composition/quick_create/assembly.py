@@ -26,7 +26,7 @@ def assemble(design: Design, wish: Wish, library: Library) -> Loaded:
     """Raises BadInput if the team would not pass `template check`."""
     crew = _Crew(library)
     for step in design.steps:
-        crew.add(step.role, step.file.strip())
+        crew.add(step.role, step.file)
     crew.cover([*wish.needs, *["research"] * bool(_ASKS_FOR_SOURCES.search(wish.brief))])
     crew.put_in_order()
     team = crew.organised(design)
@@ -137,9 +137,9 @@ class _Crew:
                 node.required_output = [entry for file in files for entry in (file == page and duties) or [file]]
 
     def grant(self, needs: list[str], team: TeamConfig) -> None:
-        first = team.nodes[0]
         if tools := [NEEDS[name].tools[0] for name in needs if NEEDS[name].is_granted]:
-            first.tools = list(dict.fromkeys([*self._tools(first), *tools]))
+            for node in team.nodes:
+                node.tools = list(dict.fromkeys([*self._tools(node), *tools]))
 
 
 def _suits(kind: RoleKind, owed: Obligation) -> bool:

@@ -50,6 +50,7 @@ _ASKS_FOR = (
     r"(?:\b(?:write|create|produce|generate|build|deliver|called|named)|\bsaved?(?: \w+){0,3} (?:as|to|in))"
     r"\s+(?:an?\s+)?[`'\"]?"
 )
+_ASKS_FOR_A_REPAIR = re.compile(r"(?:please,? )?(?:fix|repair|debug|refactor|speed up|upgrade)\b", re.IGNORECASE)
 
 
 class Step(Frozen):
@@ -106,16 +107,24 @@ class Question:
             design = Design.model_validate(answer)
         except ValidationError as error:
             raise BadInput("; ".join(problems_in(error)[:3]) + ".") from None
-        design = design.model_copy(update={"steps": list(map(self._in_plain_text, design.steps))})
+        design = design.model_copy(update={"steps": list(map(self._mended, design.steps))})
         if flaws := list(dict.fromkeys(self._flaws(design))):
             raise BadInput(" ".join(flaws[:3]))
         return design
 
-    def _in_plain_text(self, step: Step) -> Step:
-        """Models like to promise a PDF where nobody asked for one."""
-        found = re.fullmatch(r"(.+)\.(pdf|docx?|pptx?)", step.file.strip(), re.IGNORECASE)
-        is_unasked = found and not re.search(rf"{found[2]}|\bword\b|powerpoint", self._wish.brief, re.IGNORECASE)
-        return Step(file=f"{found[1]}.md", role=step.role) if found and is_unasked else step
+    def _mended(self, step: Step) -> Step:
+        """Slips whose meaning is plain are not worth another reply."""
+        file, brief = step.file.strip(), self._wish.brief
+        if "*" in file:
+            file = file[: file.rfind("/", 0, file.index("*")) + 1]
+        document = re.fullmatch(r"(.+)\.(pdf|docx?|pptx?)", file, re.IGNORECASE)
+        if document and not re.search(rf"{document[2]}|\bword\b|powerpoint", brief, re.IGNORECASE):
+            file = f"{document[1]}.md"
+        # The model has not seen the code that is to be repaired, so a name that the request lacks is a guess.
+        role = self._roles.get(step.role)
+        if role and role.kind in ("code", "test") and _ASKS_FOR_A_REPAIR.match(brief) and file not in brief:
+            file = ""
+        return Step(file=file, role=step.role)
 
     def _flaws(self, design: Design) -> Iterator[str]:
         if "lead" in design.model_fields_set and design.lead not in self._leads:
@@ -123,7 +132,7 @@ class Question:
         for step in design.steps:
             if step.role not in self._workers:
                 yield f"No role {one_line(step.role)!r}. {choices(step.role, self._workers)}"
-            elif step.file.strip():
+            elif step.file:
                 yield from self._flaws_of_file(step)
         given = {name.rpartition("/")[2] for step in design.steps for name in step.file.split()}
         for name in named_files(self._wish.brief)[:_MOST_STEPS]:

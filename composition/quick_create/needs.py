@@ -16,7 +16,7 @@ class Need:
     tools: tuple[str, ...]  # Patterns. Any one will do.
     kind: RoleKind | None = None
     usual_role: str | None = None
-    is_granted: bool = False  # It takes no agent of its own: the first one is given the tool.
+    is_granted: bool = False  # It takes no agent of its own: those that there are get the tool.
 
     def is_met_by(self, kind: RoleKind | None, tools: Iterable[str]) -> bool:
         """An agent without a role has no kind, and is judged by its tools alone."""
@@ -35,6 +35,7 @@ NEEDS = {
     "writing": Need("Documents", ("write_file", "edit_file"), "content", "writer"),
     "review": Need("A review of the work", ("read_file",), "review", "reviewer"),
     "questions": Need("Questions to you", ("ask_operator",), is_granted=True),
+    "knowledge": Need("The knowledge base", ("search_knowledge",), is_granted=True),
     "images": Need("Images", IMAGE_TOOLS),
     "audio": Need("Audio", AUDIO_TOOLS),
 }

@@ -83,7 +83,8 @@ async def create(
     brief
         What the team is for. With -, it is read from standard input.
     need
-        What it must be able to do: research, code, tests, writing, review, questions, images or audio. May be repeated.
+        What it must be able to do: research, code, tests, writing, review, questions, knowledge, images or audio.
+        May be repeated.
     model
         The model that designs it: a name, local, or local:REPO.
     output
