@@ -2,8 +2,8 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -14,32 +14,34 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from ..ontology.errors import BadInput, LongshiftError
 from ..settings import Settings
 from . import migrations
-from .access import Access
 from .blobs import Blobs
 from .bucket import Bucket
 from .container_snapshots import ContainerSnapshots
-from .deployments import Deployments
 from .endings import Endings
 from .finishing import FinishingGates
-from .hosts import Hosts
-from .idempotency import Idempotency
-from .knowledge import KnowledgeStore
-from .library import SavedLibrary
 from .live import LiveText
 from .log import EventLog
-from .memory.entries import Memory
 from .notices import Notices
-from .previews import Previews
-from .projects import Projects
-from .reports import Reports
 from .runs import Runs
-from .schedules import Schedules
 from .sealing import Sealer
-from .teams import Teams
-from .tokens import Tokens
 from .traces import Traces
 from .transcript import Transcripts
 from .webhooks import Webhooks
+
+if TYPE_CHECKING:
+    from .access import Access
+    from .deployments import Deployments
+    from .hosts import Hosts
+    from .idempotency import Idempotency
+    from .knowledge import KnowledgeStore
+    from .library import SavedLibrary
+    from .memory.entries import Memory
+    from .previews import Previews
+    from .projects import Projects
+    from .reports import Reports
+    from .schedules import Schedules
+    from .teams import Teams
+    from .tokens import Tokens
 
 # What a database that is restarting or out of reach raises. These pass; waiting is the remedy.
 OUTAGES = (
@@ -59,33 +61,100 @@ OUTAGES = (
 _SESSION = {"idle_in_transaction_session_timeout": "3s"}
 
 
-@dataclass(frozen=True)
 class Store:
-    engine: AsyncEngine
-    log: EventLog
-    runs: Runs
-    finishing: FinishingGates
-    transcripts: Transcripts
-    live: LiveText
-    blobs: Blobs
-    sealer: Sealer
-    access: Access
-    traces: Traces
-    container_snapshots: ContainerSnapshots
-    endings: Endings
-    memory: Memory
-    projects: Projects
-    teams: Teams
-    library: SavedLibrary
-    knowledge: KnowledgeStore
-    tokens: Tokens
-    idempotency: Idempotency
-    reports: Reports
-    webhooks: Webhooks
-    schedules: Schedules
-    deployments: Deployments
-    previews: Previews
-    hosts: Hosts
+    """Declaring a table takes milliseconds, so the parts that few commands need are imported on first use."""
+
+    def __init__(self, settings: Settings, engine: AsyncEngine, pool: asyncpg.Pool) -> None:
+        self.engine, self._pool, self._notices = engine, pool, Notices(pool)
+        self.log = EventLog(pool)
+        self.runs = Runs(engine, pool)
+        self.finishing = FinishingGates(self.runs)
+        self.transcripts = Transcripts(self.log)
+        self.live = LiveText(self._notices, OUTAGES)
+        self.endings = Endings(self._notices)
+        self.blobs = Blobs(settings.folder("blobs"), Bucket(settings.blob_url, pool) if settings.blob_url else None)
+        self.sealer = Sealer(settings)
+        self.traces = Traces(pool)
+        self.container_snapshots = ContainerSnapshots(self.runs, pool)
+        self.webhooks = Webhooks(self.runs, pool, self.sealer, self._notices)
+
+    @cached_property
+    def access(self) -> "Access":
+        from .access import Access
+
+        return Access(self.runs, self._pool, self.sealer)
+
+    @cached_property
+    def memory(self) -> "Memory":
+        from .memory.entries import Memory
+
+        return Memory(self.runs, self._pool)
+
+    @cached_property
+    def projects(self) -> "Projects":
+        from .projects import Projects
+
+        return Projects(self.runs)
+
+    @cached_property
+    def teams(self) -> "Teams":
+        from .teams import Teams
+
+        return Teams(self.runs)
+
+    @cached_property
+    def library(self) -> "SavedLibrary":
+        from .library import SavedLibrary
+
+        return SavedLibrary(self.runs, self._pool)
+
+    @cached_property
+    def knowledge(self) -> "KnowledgeStore":
+        from .knowledge import KnowledgeStore
+
+        return KnowledgeStore(self._pool)
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        from .tokens import Tokens
+
+        return Tokens(self.runs)
+
+    @cached_property
+    def idempotency(self) -> "Idempotency":
+        from .idempotency import Idempotency
+
+        return Idempotency(self.runs)
+
+    @cached_property
+    def reports(self) -> "Reports":
+        from .reports import Reports
+
+        return Reports(self._pool)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from .schedules import Schedules
+
+        return Schedules(self.runs)
+
+    @cached_property
+    def deployments(self) -> "Deployments":
+        from .deployments import Deployments
+
+        return Deployments(self.runs, self._notices)
+
+    @cached_property
+    def previews(self) -> "Previews":
+        from .previews import Previews
+
+        return Previews(self.runs, self._notices)
+
+    @cached_property
+    def hosts(self) -> "Hosts":
+        from .hosts import Hosts
+
+        return Hosts(self.runs, self._pool)
 
 
 async def _connect(dsn: str | None = None, **options: Any) -> asyncpg.Connection:
@@ -130,29 +199,7 @@ async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
         if current != migrations.REVISIONS[-1]:
             async with engine.begin() as connection:
                 await connection.run_sync(migrations.upgrade, current)
-        log, runs, notices = EventLog(pool), Runs(engine, pool), Notices(pool)
-        bucket = Bucket(settings.blob_url, pool) if settings.blob_url else None
-        blobs, sealer = Blobs(settings.folder("blobs"), bucket), Sealer(settings)
-        yield Store(
-            *(engine, log, runs, FinishingGates(runs), Transcripts(log), LiveText(notices, OUTAGES), blobs, sealer),
-            access=Access(runs, pool, sealer),
-            traces=Traces(pool),
-            container_snapshots=ContainerSnapshots(runs, pool),
-            memory=Memory(runs, pool),
-            projects=Projects(runs),
-            teams=Teams(runs),
-            library=SavedLibrary(runs, pool),
-            knowledge=KnowledgeStore(pool),
-            tokens=Tokens(runs),
-            idempotency=Idempotency(runs),
-            reports=Reports(pool),
-            webhooks=Webhooks(runs, pool, sealer, notices),
-            schedules=Schedules(runs),
-            deployments=Deployments(runs, notices),
-            previews=Previews(runs, notices),
-            endings=Endings(notices),
-            hosts=Hosts(runs, pool),
-        )
+        yield Store(settings, engine, pool)
     finally:
         pool.terminate()
         await engine.dispose()

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 from typing import IO, Any
 
 import asyncpg
-from sqlalchemy import text
+from sqlalchemy import MetaData, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from sqlmodel import SQLModel
 
@@ -33,9 +35,17 @@ async def _transaction(engine: AsyncEngine, isolation: str) -> AsyncIterator[tup
         yield connection, (await connection.get_raw_connection()).driver_connection
 
 
+def every_table() -> MetaData:
+    """A table is known only once its module has been imported."""
+    for module in walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        if not module.name.startswith(migrations.__name__):
+            import_module(module.name)
+    return SQLModel.metadata
+
+
 async def dump(engine: AsyncEngine, file_for: Callable[[str], IO[bytes]]) -> Dump:
     """As of one moment, whatever is written meanwhile."""
-    tables = {table.name: list(table.columns.keys()) for table in SQLModel.metadata.sorted_tables}
+    tables = {table.name: list(table.columns.keys()) for table in every_table().sorted_tables}
     async with _transaction(engine, "REPEATABLE READ") as (_, driver):
         for table, columns in tables.items():
             with file_for(table) as file:

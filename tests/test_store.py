@@ -7,9 +7,9 @@ import asyncpg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlmodel import SQLModel
 
 from longshift.ontology import events as ev
+from longshift.store.dumps import every_table
 from longshift.store.log import Position, RunIsOver
 from longshift.store.tables import BuildRun
 
@@ -33,7 +33,7 @@ async def test_the_migrations_make_the_tables(store):
 
         options = {"version_table": "longshift_version", "include_name": is_migrated}
         context = MigrationContext.configure(connection, opts=options)
-        return compare_metadata(context, SQLModel.metadata)
+        return compare_metadata(context, every_table())
 
     async with store.engine.connect() as connection:
         assert await connection.run_sync(differences) == []

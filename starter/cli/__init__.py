@@ -1,5 +1,6 @@
 """The `longshift` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 
@@ -56,6 +57,7 @@ for title, module in _GROUPS.items():
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At the usual 700, collecting takes a fifth of the time that imports do.
     try:
         status = app(exit_on_error=False, print_error=False)
         sys.stdout.flush()
@@ -77,4 +79,5 @@ def main() -> None:
             raise
         print(harmless(str(error)), file=sys.stderr)
         status = 2 if isinstance(error, BadInput) else 1
+    gc.freeze()  # Or the exit walks every object once more.
     sys.exit(status)
