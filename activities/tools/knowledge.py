@@ -6,8 +6,6 @@ from ...composition.packs import packs_of
 from ...composition.schema import TeamConfig
 from ...ontology.errors import BadInput
 from ...ontology.knowledge import NOTES, Content, Found, NewNote, Query, Title
-from ..knowledge.indexing import Indexer
-from ..knowledge.retrieval import Reach, Retriever
 from ..workspace.folder import Refused
 from .declaration import Arguments, Context, Effect, Result, tool
 
@@ -31,6 +29,8 @@ def _written_to(team: TeamConfig) -> str:
 @tool(WriteKnowledge, group="knowledge", effect=Effect.REPEATABLE)
 async def write_knowledge(context: Context, arguments: WriteKnowledge) -> Result:
     """Save a fact or a decision for later runs of this project. Write it so that it stands alone."""
+    from ..knowledge.indexing import Indexer  # Every command that checks a team imports the tools.
+
     services, run = context.services, context.run
     assert run.project.id
     note = NewNote(title=arguments.title, content=arguments.content, collection=_written_to(run.team) or NOTES)
@@ -46,6 +46,8 @@ async def write_knowledge(context: Context, arguments: WriteKnowledge) -> Result
 @tool(SearchKnowledge, group="knowledge", effect=Effect.READ_ONLY)
 async def search_knowledge(context: Context, arguments: SearchKnowledge) -> Result:
     """Search this project's documents and saved facts, with a question or an exact name."""
+    from ..knowledge.retrieval import Reach, Retriever
+
     services, run, node = context.services, context.run, context.run.node(context.agent.id)
     assert run.project.id
     targets, patience = run.team.target_collections, asyncio.timeout(context.seconds_left)

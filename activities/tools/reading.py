@@ -10,7 +10,6 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
-import regex
 from pydantic import Field
 
 from ...ontology.files import printable
@@ -127,6 +126,8 @@ async def list_files(context: Context, arguments: ListFiles) -> Result:
 @tool(SearchFiles, group="workspace", effect=Effect.READ_ONLY)
 async def search_files(context: Context, arguments: SearchFiles) -> Result:
     """Find the lines that match a pattern, in the workspace or in one folder or file."""
+    import regex
+
     folder, start = await _locate(context, arguments.path)
     deadline = time.monotonic() + _SEARCH_SECONDS
     try:
