@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ..activities.publishing.versions import version_of
 from ..activities.workspace.snapshots import Snapshots
-from ..ontology.deployments import Deployment, LogLine, Publication, Version, local_url
+from ..ontology.deployments import Deployment, LogLine, LogSource, Publication, Version, local_url
 from ..ontology.errors import Conflict, NotFound
 from ..store.database import Store
 from ..store.deployments import DeploymentRow, VersionRow, no_deployment
@@ -52,8 +52,8 @@ class Deployer:
                 return self._view(row, versions)
         raise no_deployment(name)
 
-    async def logs(self, name: str, limit: int, after: int = 0) -> list[LogLine]:
-        return await self._rows.lines((await self.get(name)).id, limit, after)
+    async def logs(self, name: str, limit: int, after: int = 0, source: LogSource | None = None) -> list[LogLine]:
+        return await self._rows.lines((await self.get(name)).id, limit, after, source)
 
     async def roll_back(self, name: str, to: int | None = None) -> Deployment:
         """To the newest earlier version that has been live, unless one is named."""

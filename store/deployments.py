@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import Field, SQLModel, col, delete, func, select, update
 
-from ..ontology.deployments import LogLine, Recipe
+from ..ontology.deployments import LogLine, LogSource, Recipe
 from ..ontology.errors import Conflict, NotFound
 from .notices import Hear, Notices
 from .runs import Runs
@@ -148,16 +148,20 @@ class Deployments:
         return set(await self._all(select(VersionRow.snapshot)))
 
     async def add_lines(self, deployment: str, lines: Sequence[LogRow]) -> None:
-        theirs = select(LogRow.number).filter_by(deployment_id=deployment).order_by(col(LogRow.number).desc())
-        too_old = col(LogRow.number) <= theirs.offset(LOG_LINES_KEPT).limit(1).scalar_subquery()
+        """Each source has its own share, so that many visitors do not push out why an app died."""
         async with self._runs.session() as session, session.begin():
-            if await session.get(DeploymentRow, deployment, with_for_update={"read": True}):
-                await session.exec(insert(LogRow), params=[line.model_dump(exclude={"number"}) for line in lines])
-                await session.exec(delete(LogRow).filter_by(deployment_id=deployment).where(too_old))
+            if not await session.get(DeploymentRow, deployment, with_for_update={"read": True}):
+                return
+            await session.exec(insert(LogRow), params=[line.model_dump(exclude={"number"}) for line in lines])
+            for theirs in ({"deployment_id": deployment, "source": name} for name in {line.source for line in lines}):
+                newest = select(LogRow.number).filter_by(**theirs).order_by(col(LogRow.number).desc())
+                too_old = col(LogRow.number) <= newest.offset(LOG_LINES_KEPT).limit(1).scalar_subquery()
+                await session.exec(delete(LogRow).filter_by(**theirs).where(too_old))
 
-    async def lines(self, deployment: str, limit: int, after: int = 0) -> list[LogLine]:
+    async def lines(self, deployment: str, limit: int, after: int, source: LogSource | None) -> list[LogLine]:
         """The last ones, oldest first."""
         query = select(LogRow).filter_by(deployment_id=deployment).where(col(LogRow.number) > after)
+        query = query.filter_by(source=source) if source else query
         rows = await self._all(query.order_by(col(LogRow.number).desc()).limit(limit))
         return [LogLine.model_validate(dict(row)) for row in reversed(rows)]
 

@@ -93,7 +93,7 @@ def test_an_app_takes_over_only_once_it_answers_and_is_restarted(api, served_hom
     url = publish(f"cp /tmp/init .; env > env; ls {served_home.path} 2> home; python app.py")["url"]
     assert text_at(url, "/init") == "ready\n" and "No such file" in text_at(url, "/home")
     assert "PORT=8000" in text_at(url, "/env") and "test-key" not in text_at(url, "/env")
-    assert visit(url, method="POST", content="one").text == "one"
+    assert visit(url, method="POST", content="one").text == "one" and visit(url, "/init", "HEAD").is_success
 
     broken = publish("echo Oops; exit 3")
     assert (broken["version"], broken["status"]) == (1, "live") and "status 3" in broken["error"] and "Oops" in log()

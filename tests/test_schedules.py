@@ -11,7 +11,7 @@ from support.api import as_holder_of, everything, finished, question_of
 from support.homes import node, team, until
 from support.model_server import call
 
-YEARLY = {"cron": "30 9 1 JAN *", "timeZone": "Asia/Tokyo"}
+RARELY = {"cron": "30 9 1 JAN MON", "timeZone": "Asia/Tokyo"}
 
 
 @given(st.from_regex(r"sched-[a-z0-9-]{1,9}-[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z", fullmatch=True) | st.text())
@@ -25,13 +25,13 @@ def test_a_saved_team_is_read_for_each_run_and_overlap_is_kept_to(api, served_ho
     model.on("second", "Done.")
     asker = team(node("first", tools=["ask_operator"])) | {"id": "nightly"}
     api.put("/api/teams/nightly", json={"template": asker}).raise_for_status()
-    wish = {"name": "nightly", **YEARLY, "run": {"template": "nightly", "message": "Go.", "project": "nights"}}
+    wish = {"name": "nightly", **RARELY, "run": {"template": "nightly", "message": "Go.", "project": "nights"}}
 
     made = api.post("/api/schedules", json=wish).raise_for_status().json()
 
     assert (
-        f"{datetime.fromisoformat(made['nextTimes'][0]).astimezone(ZoneInfo('Asia/Tokyo')):%m-%d %H:%M}"
-        == "01-01 09:30"
+        f"{datetime.fromisoformat(made['nextTimes'][0]).astimezone(ZoneInfo('Asia/Tokyo')):%a %m-%d %H:%M}"
+        == "Mon 01-01 09:30"
     )
     assert api.post("/api/schedules/nightly/pause").json()["nextTimes"] == []
     first = {"id": api.post("/api/schedules/nightly/run").json()["runId"]}

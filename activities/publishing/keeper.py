@@ -78,17 +78,22 @@ class Keeper:
         self._tidying = asyncio.create_task(self._tidy(kept))
 
     async def _listen(self, row: DeploymentRow) -> None:
-        """The address never changes, so a port that is taken is waited for."""
+        """The address never changes, so a port that is taken is waited for, unless nothing is to be served."""
+        if not await self._has_port(row) and row.wanted:
+            detail = f"Port {row.port} is taken by another program. It is tried again until it is free."
+            await self._rows.note(self._id, status="restarting" if row.is_on else "failed", detail=detail)
+            await self._rows.grant(row, detail if row.is_pending else row.error)
+            while not await self._has_port(row):
+                await asyncio.sleep(1)
+            await self._rows.note(self._id, detail=None)
+
+    async def _has_port(self, row: DeploymentRow) -> bool:
         try:
             port = await self._listener.open(row.port)
-        except OSError as error:
-            detail = f"Port {row.port} cannot be had: {error.strerror}. It is tried again until it can."
-            if row.wanted:
-                await self._rows.note(self._id, status="restarting" if row.is_on else "failed", detail=detail)
-                await self._rows.grant(row, detail)
-                raise
-        else:
-            await self._rows.note(self._id, port=port)
+        except OSError:
+            return False
+        await self._rows.note(self._id, port=port)
+        return True
 
     async def _take_over(self, row: DeploymentRow, number: int) -> str | None:
         """Gives the reason that the version could not."""

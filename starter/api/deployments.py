@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from ...ontology.deployments import Deployment, LivePreview, LogLine, Number, Publication
+from ...ontology.deployments import Deployment, LivePreview, LogLine, LogSource, Number, Publication
 from ...ontology.saved import Sent
 from ...store.deployments import LOG_LINES_KEPT
 from ..deployments import Deployer
@@ -56,9 +56,10 @@ async def list_deployment_logs(
     deployments: Deployments,
     after: Annotated[int, Query(ge=0, lt=2**63, description="A line's number")] = 0,
     limit: Annotated[int, Query(ge=1, le=LOG_LINES_KEPT)] = 200,
+    source: LogSource | None = None,
 ) -> Page[LogLine]:
     """The last lines, oldest first."""
-    return Page(data=await deployments.logs(name, limit, after), next_page=None)
+    return Page(data=await deployments.logs(name, limit, after, source), next_page=None)
 
 
 @router.post("/deployments/{name}/rollback")

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
@@ -46,8 +46,8 @@ async def _conclude(deployer: "Deployer", deployment: "Deployment", json: bool) 
     from .output import line, out, print_json, progress
 
     if deployment.error:
-        for entry in await deployer.logs(deployment.name, _LINES_AFTER_A_FAILURE):
-            if entry.source != "request" and entry.text != deployment.error:
+        for entry in await deployer.logs(deployment.name, _LINES_AFTER_A_FAILURE, source="app"):
+            if any(version.error and version.number == entry.version for version in deployment.versions):
                 progress.print(line(*_log_line(entry)))
         progress.print(line((deployment.error, "red")))
     if deployment.pending:
@@ -114,7 +114,12 @@ async def show_deployment(name: str, /, *, json: Json = False) -> None:
         found = await deployer.get(name)
     if json:
         return print_json(found)
-    out.print(line(*_headline(found)), *(line((t, "yellow")) for t in (found.detail, found.error) if t), "", sep="\n")
+    out.print(
+        line(*_headline(found)),
+        *(line((t, "yellow")) for t in dict.fromkeys((found.detail, found.error)) if t),
+        "",
+        sep="\n",
+    )
     rows = [
         [
             f"{v.number}{' *' * (v.number == found.version)}",
@@ -127,7 +132,15 @@ async def show_deployment(name: str, /, *, json: Json = False) -> None:
 
 
 @deployment_app.command(name="logs")
-async def show_logs(name: str, /, *, limit: Count = 100, follow: bool = False, json: Json = False) -> None:
+async def show_logs(
+    name: str,
+    /,
+    *,
+    limit: Count = 100,
+    source: Literal["app", "request", "longshift"] | None = None,
+    follow: bool = False,
+    json: Json = False,
+) -> None:
     """Show the app's output, the requests, and what Longshift did.
 
     Parameters
@@ -141,7 +154,7 @@ async def show_logs(name: str, /, *, limit: Count = 100, follow: bool = False, j
     from .output import line, out, print_json
 
     async with _deployer() as deployer:
-        entries, last = await deployer.logs(name, limit), 0
+        entries, last = await deployer.logs(name, limit, 0, source), 0
         if json and not follow:
             return print_json(entries)
         while True:
@@ -151,7 +164,7 @@ async def show_logs(name: str, /, *, limit: Count = 100, follow: bool = False, j
             if not follow:
                 return None
             await asyncio.sleep(0.5)
-            entries = await deployer.logs(name, LOG_LINES_KEPT, last)
+            entries = await deployer.logs(name, LOG_LINES_KEPT, last, source)
 
 
 @deployment_app.command(name="rollback")

@@ -28,7 +28,7 @@ async def _scheduler() -> AsyncIterator["Scheduler"]:
 def _next_times(schedule: "Schedule") -> list[str]:
     from zoneinfo import ZoneInfo
 
-    return [f"{time.astimezone(ZoneInfo(schedule.time_zone)):%a %b %d %H:%M %Z}" for time in schedule.next_times]
+    return [f"{time.astimezone(ZoneInfo(schedule.time_zone)):%a %Y-%m-%d %H:%M %Z}" for time in schedule.next_times]
 
 
 def _acknowledge(schedule: "Schedule", json: bool) -> None:
@@ -127,7 +127,7 @@ async def show_schedule(name: str, /, *, json: Json = False) -> None:
         return print_json(found)
     facts = {
         "When": f"{found.cron} ({found.time_zone})",
-        "Next": ", ".join(_next_times(found)) or found.note or "Paused.",
+        "Next": f"\n{' ' * 10}".join(_next_times(found)) or found.note or "Paused.",
         "Team": found.template,
         "Project": found.project,
         "Message": one_line(found.message, 200),
