@@ -1,4 +1,4 @@
-"""How soon the page of a run with 10,000 events can be used.
+"""How soon the page of a run with 10,000 events can be used, and how soon the API answers about that run.
 
 Run from the repository root: PYTHONPATH=tests python bench/studio.py [EVENTS] [PASSES]
 """
@@ -7,6 +7,7 @@ import asyncio
 import statistics
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import asyncpg
@@ -18,6 +19,7 @@ from support.homes import Home, forget_the_users_settings, node, team
 from support.model_server import ModelServer, Say, write
 
 TURNS = 20
+_ROUTES = ("", "/events?order=desc", "/conversation", "/audit", "/commands", "/usage", "/files", "/artifacts", "/diff")
 
 # Copies of the run's own turns, all in the one thread that the page opens on.
 _MORE_EVENTS = """
@@ -62,6 +64,14 @@ def _seconds_until_usable(browser: Browser, address: str, token: str) -> float:
         return page.evaluate("usable") / 1000
 
 
+def _print_api_times(home: Home, run: str, passes: int) -> None:
+    with api_of(home) as api:
+        for route in _ROUTES:
+            path = f"/api/runs/{run}{route}"
+            seconds = timeit.repeat(lambda path=path: api.get(path).raise_for_status(), number=1, repeat=passes)
+            print(f"GET /api/runs/ID{route}: {statistics.median(seconds) * 1000:.0f} ms")
+
+
 def main(events: int = 10_000, passes: int = 7) -> None:
     forget_the_users_settings()
     script = ModelServer().script()
@@ -73,6 +83,7 @@ def main(events: int = 10_000, passes: int = 7) -> None:
             with api_of(home) as api:
                 run = finished(api, started(api, team(node(max_turns=TURNS + 1))))["id"]
             asyncio.run(_grow(home, run, events))
+            _print_api_times(home, run, passes)
             stack = home.json("status")
             with chromium() as browser:
                 address = f"{stack['apiUrl']}/#/runs/{run}"
