@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..activities.hosts.leftovers import Leftovers, clear_away
 from ..activities.publishing.versions import version_of
 from ..activities.workspace.snapshots import Snapshots
 from ..ontology.deployments import Deployment, LogLine, LogSource, Publication, Version, local_url
@@ -77,7 +78,9 @@ class Deployer:
 
     async def remove(self, name: str) -> None:
         """A host that does not answer clears its part away once it is back."""
-        await self._rows.remove((await self.stop(name)).id)
+        stopped = await self.stop(name)
+        await self._rows.remove(stopped.id)
+        await clear_away(self._store, self._client.settings, stopped.host, Leftovers(deployment=stopped.id))
 
     async def _carried_out(self, name: str, patience: float | None = None) -> Deployment:
         async def settled() -> Deployment | None:

@@ -88,6 +88,7 @@ def test_an_app_takes_over_only_once_it_answers_and_is_restarted(api, served_hom
     def log():
         return "\n".join(line["text"] for line in everything(api, "/api/deployments/notes/logs"))
 
+    (unknown := served_home.path / "deployments" / "depl_of_another_database").mkdir(parents=True)
     model.on("worker", write("app.py", APP), "Done.")
     run = finished(api, started(api, team(container_init_commands=["echo ready > /tmp/init"])))
     url = publish(f"cp /tmp/init .; env > env; ls {served_home.path} 2> home; python app.py")["url"]
@@ -110,7 +111,8 @@ def test_an_app_takes_over_only_once_it_answers_and_is_restarted(api, served_hom
     assert api.post("/api/deployments/notes/stop").json()["status"] == "stopped" and visit(url).status_code == 503
     assert everything(api, f"/api/runs/{run['id']}/events", type="deployment.stopped") and "Listening" in log()
     api.delete("/api/deployments/notes").raise_for_status()
-    until(lambda: not [*served_home.path.glob("sandboxes/app-*"), *served_home.path.glob("deployments/*")])
+    until(lambda: not any(served_home.path.glob("sandboxes/app-*")))
+    assert list(unknown.parent.iterdir()) == [unknown]
 
 
 def test_a_previews_errors_reach_the_model(api, model, browser):

@@ -1,4 +1,4 @@
-"""Removing what deleted runs and projects have left on a host, which may be another than the one that deleted them."""
+"""Removing what deleted runs, projects and deployments have left on a host, which may not be the one that deleted them."""
 
 import asyncio
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from ...ontology.base import Frozen
 from ...settings import Settings
 from ...store.database import Store
+from ..publishing.places import data_folder, sandbox_folders
 from ..sandbox.backends import remove_sandbox, remove_snapshot
 from ..sandbox.lifecycle import folders_of
 from ..sandbox.specs import project_owner, run_owner, snapshot_folder
@@ -21,6 +22,7 @@ class Leftovers(Frozen):
     snapshots: tuple[str, ...] = ()
     workspace: str | None = None
     is_managed: bool = False  # A user's own folder is only forgotten.
+    deployment: str | None = None
 
 
 async def clear_away(store: Store, settings: Settings, host: str, left: Leftovers) -> None:
@@ -37,6 +39,10 @@ async def clear_away(store: Store, settings: Settings, host: str, left: Leftover
         await remove_sandbox(folder)
     for snapshot in left.snapshots:
         await remove_snapshot(snapshot_folder(settings.home, snapshot))
+    if left.deployment:
+        for folder in sandbox_folders(settings, left.deployment):
+            await remove_sandbox(folder)
+        await asyncio.to_thread(remove_tree, data_folder(settings, left.deployment))
     # By now, a new project may live in the same place.
     if (path := left.workspace) and set(await store.hosts.projects_on(host, path)) <= {left.project}:
         if left.is_managed and Path(path).parent == settings.folder("workspaces"):

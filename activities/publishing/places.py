@@ -16,8 +16,3 @@ def sandbox_folders(settings: Settings, deployment: str = "*") -> list[Path]:
 def data_folder(settings: Settings, deployment: str) -> Path:
     """All versions of an app share it, and backups include it."""
     return settings.folder("deployments", deployment)
-
-
-def deployments_with_files(settings: Settings) -> set[str]:
-    with_data = {folder.name for folder in settings.home.glob("deployments/depl_*")}
-    return with_data | {folder.name.split("-")[1] for folder in sandbox_folders(settings)}

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..sandbox.backends import remove_sandbox
 from ..services import Services
-from ..workspace.folder import remove_tree
-from .places import data_folder, deployments_with_files, sandbox_folders
+from .places import sandbox_folders
 
 if TYPE_CHECKING:  # Their web server is slow to import, and most workers never need it.
     from .keeper import Keeper
@@ -61,16 +60,14 @@ class Publisher:
         rows = {row.id: row for row in await services.store.deployments.listed(host=settings.host_id)}
         for gone in self._keepers.keys() - rows.keys():
             await self._keepers.pop(gone).close()
+            for folder in sandbox_folders(settings, gone):  # Its data goes only by a removal's own order.
+                await remove_sandbox(folder)
         for row in rows.values():
             if row.id not in self._keepers:
                 from .keeper import Keeper
 
                 self._keepers[row.id] = Keeper(services, row)
             await self._keepers[row.id].follow(row)
-        for gone in deployments_with_files(settings) - rows.keys():
-            for folder in sandbox_folders(settings, gone):
-                await remove_sandbox(folder)
-            await asyncio.to_thread(remove_tree, data_folder(settings, gone))
 
     async def _follow_previews(self) -> None:
         found = await self._services.store.previews.on_host(self._services.settings.host_id)
