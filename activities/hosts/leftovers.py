@@ -1,4 +1,4 @@
-"""Removing what deleted runs, projects and deployments have left on a host, which may not be the one that deleted them."""
+"""Removing what deleted runs, projects and deployments have left on a host. Another may have deleted them."""
 
 import asyncio
 from pathlib import Path
