@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from ..ontology.errors import json_path
 from .fields import Block, fold
+from .schema import ProjectTemplate, TeamConfig
 
 Location = tuple[str | int, ...]
 
@@ -96,6 +97,10 @@ def _report_unknown(key: str, block: type[Block], findings: Findings, at: Locati
         findings.warnings.append(f"{path}: is retired and limits nothing. Remove it.")
     elif folded in _GUARDS:
         findings.errors.append(f"{path}: has no effect here. Move it to {_GUARDS[folded]}.")
+    elif block is ProjectTemplate and folded in _keys(TeamConfig):
+        findings.errors.append(f"{path}: has no effect here. Move it to team.{_keys(TeamConfig)[folded][0]}.")
+    elif block is TeamConfig and folded in _keys(ProjectTemplate):
+        findings.errors.append(f"{path}: has no effect here. Move it to the top level, beside team.")
     elif close := get_close_matches(folded[:100], _keys(block), n=1, cutoff=0.8):
         findings.errors.append(f"{path}: unknown key. Did you mean {_keys(block)[close[0]][0]!r}?")
     elif len(findings.warnings) >= MAX_UNKNOWN_KEYS * 10:

@@ -126,6 +126,8 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
         (team(network_polcy="Isolated"), "team.network_polcy: unknown key. Did you mean 'network_policy'?"),
         (team(network_policy="Isolated", networkPolicy="Unrestricted"), "team.network_policy: 'network_policy' and"),
         (team() | {"networkPolicy": "Isolated"}, "networkPolicy: has no effect here. Move it to team.network_policy"),
+        (team() | {"targetCollections": ["docs"]}, "has no effect here. Move it to team.target_collections"),
+        (team(knowledge_folders=["docs"]), "team.knowledge_folders: has no effect here. Move it to the top level"),
         (team(network_policy="Closed"), "team.network_policy: Input should be 'Unrestricted'"),
         (team(node(tools=["Write_File"])), "team.nodes[0].tools[0]: no tool 'Write_File'. Did you"),
         (team(node(role_id="wrter")), "team.nodes[0].role_id: no role 'wrter'. Did you mean 'writer'?"),
