@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlmodel import select
 
-from ..activities.knowledge.files import content_of, document_of, is_secret
+from ..activities.knowledge.files import content_of, document_of
 from ..activities.knowledge.indexing import Indexer
 from ..activities.knowledge.passages import Unreadable, storable
 from ..activities.knowledge.retrieval import Reach, Retriever
@@ -19,6 +19,7 @@ from ..composition.packs import Pack, named, read_packs
 from ..ontology.errors import BadInput, Conflict, NotFound, choices
 from ..ontology.knowledge import Collection, Found, NewNote, Saved, Seed, SeedJob, Source
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
+from ..ontology.secret_names import is_secret
 from ..settings import Settings
 from ..store.database import Store
 from ..store.tables import BuildRun, Project
@@ -73,10 +74,13 @@ class Knowledge:
 
     async def collection(self, wanted: str | int) -> Collection:
         """One of the project's own, by its name or id."""
-        own = [one for one in await self.collections() if one.is_own]
-        for found in (one for one in own if wanted in (one.id, one.name, f"{one.name}/")):
+        readable = await self.collections()
+        for found in (one for one in readable if wanted in (one.id, one.name, f"{one.name}/")):
+            if not found.is_own:
+                raise NotFound(f"{found.name} is not this project's own. It is shared with it, and is read-only.")
             return found
-        raise NotFound(f"The project has no collection {wanted!r}. {choices(str(wanted), [one.name for one in own])}")
+        own = [one.name for one in readable if one.is_own]
+        raise NotFound(f"The project has no collection {wanted!r}. {choices(str(wanted), own)}")
 
     async def sources(self, collection: str | None = None, offset: int = 0, limit: int | None = None) -> list[Source]:
         only = None if collection is None else (await self.collection(collection)).id
@@ -110,7 +114,10 @@ class Knowledge:
         ]
 
     async def forget_source(self, source: int) -> None:
-        if not (0 < source < 2**31 and await self._store.knowledge.sources.remove(source, self._id)):
+        """A file goes from each of the nested folders that have it."""
+        sources = self._store.knowledge.sources
+        twins = await sources.twins(source) if 0 < source < 2**31 else []
+        if not any([await sources.remove(twin, self._id) for twin in twins]):
             raise NotFound(f"The project has no source {source}. `longshift knowledge list` shows them.")
 
     async def forget_collection(self, collection: str | int) -> None:
@@ -129,8 +136,8 @@ class Knowledge:
             raise Conflict("The project has no workspace yet. Start a run in it, or give --workspace.")
         runs = await self._store.runs.matching(BuildRun.project_id == self._id, limit=1)
         if not folders:
-            row, _ = (runs and await self._store.runs.row(runs[0].id)) or (None, None)
-            declared = ((row and row.template) or {}).get("knowledgeFolders") or ()
+            row, _ = (await self._store.runs.row(runs[0].id) if runs else None) or (None, None)
+            declared = (row.template.get("knowledgeFolders") if row and row.template else None) or ()
             seeded = (one.name for one in await self.collections() if one.is_own and one.is_folder)
             if not (folders := list(dict.fromkeys([*seeded, *declared]))):
                 raise BadInput("The project has no knowledge folders yet. Name one, such as docs.")

@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import secrets
+import shutil
 import zlib
 from contextlib import aclosing, asynccontextmanager
 
@@ -15,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longshift.activities.knowledge.passages import LONGEST, passages_of, storable
+from longshift.activities.knowledge.retrieval import Reach, Retriever
 from longshift.composition.library import Library
 from longshift.composition.packs import packs_of
 from longshift.composition.schema import TeamConfig
@@ -86,7 +88,7 @@ async def database(url):
         await connection.close()
 
 
-async def test_a_fact_is_found_in_the_next_run_by_a_paraphrase_and_elsewhere_only_once_shared(client, model):
+async def test_a_fact_is_found_in_the_next_run_by_a_paraphrase_and_elsewhere_only_once_shared(client, home, model):
     async def run(project, *replies, **more):
         model.on("worker", *replies, "Done.")
         return await Ended.of(await client.start(team(node(tools=TOOLS), **more), "Go.", project=project))
@@ -111,6 +113,11 @@ async def test_a_fact_is_found_in_the_next_run_by_a_paraphrase_and_elsewhere_onl
     assert [(s.collection, s.title) for s in await other.sources()] == [("findings", "Mine")]
     with pytest.raises(NotFound):
         await other.forget_source((await knowledge.sources())[0].id)
+    with pytest.raises(NotFound, match="read-only"):
+        await other.forget_collection(f"{ours}:notes")
+    await knowledge.share("notes", [], with_all=True)
+    refusal = home.cli("knowledge", "share", "notes", theirs, "--stop", "--project", ours, status=2)
+    assert "would still read it" in refusal.stderr
     await knowledge.share("notes", [])
     assert [hit.source for hit in (await other.search(PARAPHRASE)).hits] == ["Mine"]
 
@@ -177,6 +184,21 @@ async def test_a_run_seeds_its_folders_and_later_only_what_changed(client, run, 
     assert (job.status, job.files, job.files_changed, job.files_removed, job.passages) == ("completed", 7, 1, 1, 1)
     after = {source.title: source for source in await knowledge.sources()}
     assert {title for title in before if before[title] != after.get(title)} == {"docs/Manual.PDF", "docs/notepad.txt"}
+
+    async def pool_sizes(*collections):
+        reach = Reach((await store.runs.project_named(ended.project)).id, collections)
+        hits = (await Retriever(store, client.settings).search(reach, "max_pool_size", 50)).hits
+        return [hit.text[-1] for hit in hits if hit.source == "docs/src/pool.py"]
+
+    store = await client.store()
+    for size, folder in (("5", "docs"), ("3", "docs/src")):
+        save(workspace, {"docs/src/pool.py": f"MAX_POOL_SIZE = {size}"})
+        assert (await seeded(knowledge, folder)).files_changed == 1
+        assert await pool_sizes() == await pool_sizes("docs") == await pool_sizes("docs/src") == [size]
+    await knowledge.forget_source(after["docs/src/prose.txt"].id)
+    assert "docs/src/prose.txt" not in {source.title for source in await knowledge.sources()}
+    shutil.rmtree(workspace / "docs/src")
+    assert (await seeded(knowledge)).files_removed == 1 and await pool_sizes() == []
     for folder, reason in [("away", "leads outside the workspace"), ("docs/.git", "may hold secrets")]:
         job = await seeded(knowledge, folder)
         assert job.status == "failed" and reason in job.error

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from ...ontology.errors import BadInput
 from ...ontology.files import printable
 from ...ontology.knowledge import SourceKind
+from ...ontology.secret_names import is_secret
 from ...store.knowledge.sources import Document
 from ..workspace.folder import Folder
 from .passages import HTML, MARKDOWN, PDF, Unreadable, passages_of
@@ -24,12 +25,6 @@ dart zig sh bash zsh ps1 bat tf cmake gradle
 _SUFFIXES = {*MARKDOWN, *HTML, PDF, *(f".{suffix}" for suffix in _TEXT.split())}
 _NAMES = {"readme", "license", "changelog", "contributing", "notes", "makefile", "dockerfile"}
 _NOT_WRITTEN_HERE = re.compile(r"node_modules|__pycache__|venv|site-packages|.*[-.]lock\.\w+|.*\.min\.\w+|~\$.*")
-_SECRET = re.compile(
-    r"\.(git|ssh|aws|gnupg|kube|docker|env([.-].*)?)|.*\.(env|pem|key|tfvars|tfstate)(\.(txt|json|bak))?"
-    r"|id_[a-z]*(sa|25519)|\.?secrets|tokens?\.(json|txt)"
-    r"|(.*[-_.])?(secrets?|credentials?|passwords?|api[-_]?keys?|service[-_]?account)"
-    r"([-_.].*)?\.(json|ya?ml|toml|txt|csv|xml)"
-)
 _LONGEST_PATH = 500
 _LARGEST_TEXT_MB = 5
 
@@ -44,10 +39,6 @@ class Listing:
     def fingerprint(self) -> str:
         states = [(path, status.st_size, status.st_mtime_ns) for path, status in self.files.items()]
         return hashlib.sha256(repr(states).encode()).hexdigest()
-
-
-def is_secret(path: str) -> bool:
-    return any(_SECRET.fullmatch(part) for part in path.lower().split("/"))
 
 
 def _is_passed_over(path: str) -> bool:

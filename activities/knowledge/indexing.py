@@ -26,6 +26,7 @@ _SECONDS_AFTER_A_WRITE = 10
 
 @dataclass(frozen=True)
 class FileDone:
+    path: str
     outcome: Literal["same", "changed", "removed"]
     problem: str | None = None
 
@@ -70,13 +71,13 @@ class Indexer:
         for path in known.keys() - listing.files.keys():
             if not any(closed == "." or path.startswith(f"{closed}/") for closed in listing.closed):
                 await sources.remove(known[path]["id"], project)
-                yield FileDone("removed")
+                yield FileDone(path, "removed")
         for path in listing.files:
             had = known.get(path)
             if document := await asyncio.to_thread(self._if_changed, folder, path, had["digest"] if had else None):
                 await sources.put(collection.id, document)
             problem = document.problem if document else had["problem"] if had else None
-            yield FileDone("changed" if document else "same", f"{path}: {problem}" if problem else None)
+            yield FileDone(path, "changed" if document else "same", f"{path}: {problem}" if problem else None)
 
     def _if_changed(self, folder: Folder, path: str, digest: str | None) -> Document | None:
         try:

@@ -13,6 +13,7 @@ from ...ontology import events as ev
 from ...ontology.errors import BadInput, LongshiftError
 from ...ontology.files import printable
 from ...ontology.knowledge import Collection, Seed, SeedEnded, SeedJob, SeedProgress, SeedStatus
+from ...ontology.secret_names import is_secret
 from ...store.knowledge.jobs import SeedJobs
 from ...store.knowledge.vectors import NoVectors
 from ...store.tables import Project
@@ -20,7 +21,7 @@ from ..services import Services
 from ..workspace.access import permitted
 from ..workspace.folder import Folder, Refused
 from ..workspace.snapshots import folder_of
-from .files import is_secret, listing_of
+from .files import listing_of
 from .indexing import BY_WORDS_ONLY, Indexer
 
 _MOST_PROBLEMS = 50
@@ -28,16 +29,22 @@ _MOST_PROBLEMS_LOGGED = 5
 _REPORT_SECONDS = 0.25
 
 
-def _located(workspace: Folder, written: Sequence[str]) -> list[str]:
-    """Each once, and none that is inside another."""
+def _located(workspace: Folder, written: Sequence[str]) -> set[str]:
     try:
-        paths = {PurePosixPath(workspace.locate(path.replace("\\", "/"))) for path in written}
+        paths = {workspace.locate(path.replace("\\", "/")) for path in written}
     except Refused as refusal:
         raise BadInput(f"Knowledge cannot be seeded: {refusal}") from None
-    for path in map(str, paths):
+    for path in paths:
         if is_secret(path) or printable(path) != path:
             raise BadInput(f"Knowledge is never seeded from {printable(path)}, which may hold secrets.")
-    return sorted(str(path) for path in paths if paths.isdisjoint(path.parents))
+    return paths
+
+
+def _with_nested(asked: set[str], seeded: set[str]) -> list[str]:
+    """Nested folders each hold the files that they share, so they are read together, or one would keep old text."""
+    folders = sorted(map(PurePosixPath, asked | seeded))
+    around = [folder for folder in folders if any(PurePosixPath(path).is_relative_to(folder) for path in asked)]
+    return [str(folder) for folder in folders if any(map(folder.is_relative_to, around))]
 
 
 class _Progress:
@@ -47,7 +54,8 @@ class _Progress:
         self.now = SeedProgress(files_changed=job.files_changed, files_removed=job.files_removed)
 
     def note(self, *problems: str) -> None:
-        self.now.problems.extend(problems[: max(0, _MOST_PROBLEMS - len(self.now.problems))])
+        new = [problem for problem in problems if problem not in self.now.problems]
+        self.now.problems.extend(new[: max(0, _MOST_PROBLEMS - len(self.now.problems))])
 
     async def add(self, status: SeedStatus, *, at_once: bool = False, **counts: Any) -> None:
         self.now = self.now.model_copy(update={name: getattr(self.now, name) + n for name, n in counts.items()})
@@ -110,15 +118,20 @@ class SeedActivities:
     async def _read(self, project: int, workspace: Folder, written: Sequence[str], progress: _Progress) -> None:
         if not workspace.root.is_dir():  # A disk that is not mounted must not look like deleted files.
             raise LongshiftError(f"The workspace {workspace.root} is not there.")
-        listings = {path: await asyncio.to_thread(listing_of, workspace, path) for path in _located(workspace, written)}
-        await progress.add("reading", files=sum(len(listing.files) for listing in listings.values()))
-        known = {collection.name for collection in await self._store.collections.readable(project)}
+        known = {one.name: one for one in await self._store.collections.readable(project) if one.is_own}
+        paths = _with_nested(_located(workspace, written), {name for name, one in known.items() if one.is_folder})
+        listings = {path: await asyncio.to_thread(listing_of, workspace, path) for path in paths}
+        await progress.add("reading", files=len({file for listing in listings.values() for file in listing.files}))
+        counted: set[str] = set()
         for path, listing in listings.items():
             progress.note(*listing.problems)
             if not (listing.files or path in known):
                 continue
             collection = await self._store.collections.ensure(project, path, is_folder=True)
             async for done in self._indexer.follow(project, collection, workspace, listing):
+                if done.path in counted:
+                    continue
+                counted.add(done.path)
                 progress.note(*filter(None, [done.problem]))
                 is_removed, is_changed = done.outcome == "removed", done.outcome == "changed"
                 await progress.add(

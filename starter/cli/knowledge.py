@@ -26,18 +26,14 @@ async def _opened(client: "Longshift", project: str | None) -> "Knowledge":
 
 async def _begun(client: "Longshift", project: str | None, workspace: Path | None = None) -> "Knowledge":
     from ...ontology.errors import BadInput
-    from ...ontology.runs import usable_project_name
     from ..knowledge import Knowledge
+    from .session import new_project_name
 
     if project is None:
         if workspace:
             raise BadInput("--workspace needs --project too.")
         return await Knowledge.of(client, None)
-    try:
-        usable_project_name(project)
-    except ValueError as error:
-        raise BadInput(f"--project {error}") from None
-    return await Knowledge.begun(client, project, workspace)
+    return await Knowledge.begun(client, new_project_name(project), workspace)
 
 
 @knowledge_app.command(name="search")
@@ -238,9 +234,14 @@ async def share(
         knowledge = await _opened(client, project)
         had = await knowledge.collection(collection)
         names, with_all = [*had.shared_with, *readers], all or had.shared_with_all
+        if stop and readers and had.shared_with_all and not all:
+            raise BadInput(
+                f"{had.name} is shared with every project, so {', '.join(readers)} would still read it. "
+                "Add --all to end that, and then share it with those that may."
+            )
         if stop:
             names = [name for name in had.shared_with if readers and name not in readers]
-            with_all = had.shared_with_all and bool(readers) and not all
+            with_all = False
         now = await knowledge.share(had.id, names, with_all=with_all)
     who = "every project" if now.shared_with_all else ", ".join(now.shared_with) or "no other project"
     print_json(now) if json else print(harmless(f"{now.name} is shared with {who}."))

@@ -47,3 +47,21 @@ async def attend(client: Longshift, handle: RunHandle, *, detach: bool, json: bo
                 print_json(paused)
             return 130
     return await conclude(handle, json)
+
+
+def new_project_name(project: str) -> str:
+    from ...ontology.errors import BadInput
+    from ...ontology.runs import usable_project_name
+
+    try:
+        usable_project_name(project)
+    except ValueError as error:
+        raise BadInput(f"--project {error}") from None
+    return project
+
+
+async def begin_project(client: "Longshift", project: str) -> None:
+    """Makes it, unless it exists."""
+    store = await client.store()
+    if not await store.runs.project_named(project):
+        await store.projects.add(new_project_name(project))

@@ -115,6 +115,16 @@ class Sources:
                 await _remove(connection, collection, source)
         return bool(collection)
 
+    async def twins(self, source: int) -> list[int]:
+        """It, and the same file in its project's other collections."""
+        query = """
+        SELECT twin.id FROM knowledge_sources s JOIN knowledge_collections c ON c.id = s.collection_id
+        JOIN knowledge_collections other ON other.project_id = c.project_id AND (other.id = c.id OR s.kind = 'file')
+        JOIN knowledge_sources twin ON (twin.collection_id, twin.kind, twin.key) = (other.id, s.kind, s.key)
+        WHERE s.id = $1
+        """
+        return [row["id"] for row in await self._pool.fetch(query, source)]
+
     async def files(self, collection: int) -> dict[str, asyncpg.Record]:
         """The `id`, `digest` and `problem` of each, by its path."""
         query = "SELECT key, id, digest, problem FROM knowledge_sources WHERE collection_id = $1 AND kind = 'file'"
