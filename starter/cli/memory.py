@@ -146,12 +146,14 @@ async def add_entry(
     expires: Lifetime = None,
     json: Json = False,
 ) -> None:
-    """Give a project a memory or a lesson. A text of - is read from standard input."""
+    """Give a project a memory or a lesson. A text of - is read from standard input. A project that is new is made."""
     from ...ontology.memory import NewEntry
-    from .session import text_or_input
+    from .session import begin_project, connected, text_or_input
 
     fields = _fields(expires, memory_type=type, agent_id=agent, relevance_score=relevance)
     new = valid(NewEntry, project=project, kind=kind, content=text_or_input(text), **fields)
+    async with connected() as client:
+        await begin_project(client, project)
     async with _opened() as (memory, by):
         _tell("Added", await memory.add(new, by), json)
 
