@@ -5,6 +5,8 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const tokens = (usage) => compact.format(usage.inputTokens + usage.outputTokens);
 export const dollars = (value) => `$${value.toFixed(value && value < 0.01 ? 4 : 2)}`;
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const momentIn = (timeZone, time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short", timeZone });
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 export const textOf = (blocks) => blocks.map((block) => block.text ?? block.thinking ?? "").join("");
 export const lines = (text) =>

@@ -1,6 +1,6 @@
 import { all, get, path, post, send } from "../core/api.js";
 import { h, redrawing } from "../core/dom.js";
-import { count, moment } from "../core/format.js";
+import { count, moment, momentIn } from "../core/format.js";
 import { me } from "../core/session.js";
 import { every } from "../core/timing.js";
 import { ask, confirmed } from "../ui/dialog.js";
@@ -95,8 +95,8 @@ function tile(schedule, reload) {
       "div.pair",
       column("Last runs", runs.map(past), "None yet."),
       column(
-        "Next",
-        nextTimes.map((time) => h("li", moment(time))),
+        `Next (${timeZone})`,
+        nextTimes.map((time) => h("li", momentIn(timeZone, time))),
         schedule.note ?? "Paused.",
       ),
     ),

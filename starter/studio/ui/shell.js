@@ -43,6 +43,8 @@ export function shell(pages) {
 
   function onPage(entry, text) {
     for (const link of links) link.ariaCurrent = link.hash === `#${entry?.under ?? entry?.path}` ? "page" : null;
+    const lit = links.find((link) => link.ariaCurrent); // On a phone, the bar scrolls sideways.
+    lit?.parentNode.scrollTo(lit.offsetLeft - (lit.parentNode.clientWidth - lit.offsetWidth) / 2, 0);
     title = text;
     nameTab();
   }
