@@ -51,5 +51,8 @@ def problem_lines(found: Iterable[Mapping[str, Any]]) -> list[str]:
             message = "is empty"
         elif item["type"] == "model_type":
             message = "Input should be an object"
-        lines.append(f"{json_path(item['loc']) or '(top level)'}: {message}")
+        if item["type"] == "value_error" and not item["loc"]:  # A rule on several fields, which names them itself.
+            lines.append(message)
+        else:
+            lines.append(f"{json_path(item['loc']) or '(top level)'}: {message}")
     return lines

@@ -16,6 +16,8 @@ Overlap = Literal["skip", "queue", "cancel", "allow"]
 # Temporal adds the time that was due to the id of each workflow that a schedule starts.
 _FIRING = re.compile(r"sched-([a-z0-9-]+)-(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
 _CRON = re.compile(r"@[a-z]+|@every [0-9a-z/]+|[\w*?/,-]+( [\w*?/,-]+){4}", re.ASCII)
+_DAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT")
+_UP_TO_SUNDAY = re.compile(rf"\b({'|'.join(_DAYS)}|[1-6])-(SUN|0)\b(?=\S*$)")
 
 
 def _name(name: str) -> str:
@@ -28,6 +30,9 @@ def _cron(written: str) -> str:
     """Only the shape. Temporal, which will follow it, judges the fields."""
     if len(written) > 200 or not _CRON.fullmatch(cron := " ".join(written.split())):
         raise ValueError("must have five fields, as in '0 9 * * MON-FRI', or be like '@daily' or '@every 90m'.")
+    if week_end := _UP_TO_SUNDAY.search(cron.upper()):
+        first = _DAYS.index(week_end[1]) + 1 if week_end[1] in _DAYS else week_end[1]
+        raise ValueError(f"has the range {week_end[0]}, but SUN is day 0. Write {first}-7.")
     return cron
 
 
