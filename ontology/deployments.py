@@ -61,6 +61,7 @@ class Version(Public):
     path: str
     files: int
     size: int
+    left_out: list[str]  # A site's files that have the names of secrets.
     command: str | None
     port: int | None
     was_live: bool

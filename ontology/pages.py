@@ -1,9 +1,12 @@
 """What a page links to and shows, and whether that is really there."""
 
+import codecs
+import mimetypes
 import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 from html.parser import HTMLParser
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from .files import Manifest
@@ -11,6 +14,7 @@ from .files import Manifest
 PAGE_SUFFIXES = (".html", ".htm", ".md")
 _SHOWING = {"src", "poster", "data"}
 _MOST_NAMED = 5
+_SNIFFED_BYTES = 1 << 20
 
 
 class _References(HTMLParser):
@@ -52,6 +56,21 @@ class Page:
 
 def is_hidden(path: str) -> bool:
     return any(part.startswith(".") for part in path.split("/"))
+
+
+def content_type(path: str, content: bytes | Path, unknown: str = "application/octet-stream") -> str:
+    """A charset here overrides the page's own, so it is named only for text that really is UTF-8."""
+    kind = mimetypes.guess_type(f"file{PurePosixPath(path).suffix}")[0] or unknown
+    if not kind.startswith("text/"):
+        return kind
+    if isinstance(content, Path):
+        with content.open("rb") as file:
+            content = file.read(_SNIFFED_BYTES)
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(content[:_SNIFFED_BYTES])
+    except UnicodeDecodeError:
+        return kind
+    return f"{kind}; charset=utf-8"
 
 
 def local_references(html: str, *, with_links: bool) -> list[str]:

@@ -28,6 +28,7 @@ from .stack.stack import Stack
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowHandle
 
+    from .housekeeping import Remains
     from .launch import Launch, Template
     from .sandboxes import Sandboxes
 
@@ -225,11 +226,10 @@ class Longshift:
 
         return Sandboxes(await self.store(), self.settings)
 
-    async def delete_project(self, name: str) -> None:
+    async def delete_project(self, name: str) -> "Remains":
         from .housekeeping import delete_project
 
-        if not await (await self.store()).projects.remove_if_never_run(name):
-            await delete_project(await self.store(), await self.temporal(worker=False), self.settings, name)
+        return await delete_project(self, name)
 
     async def tell(self, workflow_id: str, send: Callable[["WorkflowHandle[Any, Any]"], Awaitable[None]]) -> None:
         from temporalio.service import RPCError, RPCStatusCode

@@ -90,7 +90,8 @@ class Deployer:
         return await polled(settled, patience or self._patience) or await self.get(name)
 
     def _sees(self, versions: Sequence[VersionRow]) -> bool:
-        return self._projects is None or all(version.project in self._projects for version in versions)
+        """A deleted project's name may be another's by now."""
+        return self._projects is None or all(v.project_id and v.project in self._projects for v in versions)
 
     def _view(self, row: DeploymentRow, versions: Sequence[VersionRow]) -> Deployment:
         settings = self._client.settings

@@ -2,7 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from sqlmodel import select
 from temporalio.api.common.v1 import WorkflowExecution
@@ -26,6 +28,18 @@ from ..store.memory.ledger import Author
 from ..store.tables import BuildRun, Project
 from .errands import ask_a_worker
 from .histories import chain
+from .schedules import Scheduler
+
+if TYPE_CHECKING:
+    from .client import Longshift
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What outlives a project, by name."""
+
+    schedules: list[str]  # Now paused.
+    deployments: list[str]
 
 
 async def _refuse_while_finishing(store: Store, project: Project | None) -> None:
@@ -55,9 +69,16 @@ async def delete_run(store: Store, temporal: Client, settings: Settings, run_id:
     await Snapshots(store, settings).sweep()
 
 
-async def delete_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
-    await _forget_project(store, temporal, settings, name)
-    await Snapshots(store, settings).sweep()
+async def delete_project(client: "Longshift", name: str) -> Remains:
+    store = await client.store()
+    project = await _project_named(store, name)
+    deployments = await store.deployments.of_project(project.id)
+    async with Scheduler(client).deleting(project) as schedules:
+        if await store.projects.remove_if_never_run(name):
+            return Remains(schedules, deployments)
+        await _forget_project(store, await client.temporal(worker=False), client.settings, name)
+    await Snapshots(store, client.settings).sweep()
+    return Remains(schedules, deployments)
 
 
 async def forget_run(store: Store, temporal: Client, settings: Settings, run_id: str, *, with_project: bool) -> None:
@@ -75,10 +96,15 @@ async def forget_run(store: Store, temporal: Client, settings: Settings, run_id:
         await store.memory.erase(entry.id, Author(ENGINE))
 
 
-async def _forget_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
-    """Leaves its blobs until the next sweep."""
+async def _project_named(store: Store, name: str) -> Project:
     if not (project := name.isprintable() and await store.runs.project_named(name)):
         raise BadInput(f"No project {name!r}. `longshift runs` shows each run's project.")
+    return project
+
+
+async def _forget_project(store: Store, temporal: Client, settings: Settings, name: str) -> None:
+    """Leaves its blobs until the next sweep."""
+    project = await _project_named(store, name)
     await _refuse_while_finishing(store, project)
     await _delete_histories(temporal, finishing_workflow_id(name))
     async with store.runs.deciding_on_workspaces(at_length=True) as session:

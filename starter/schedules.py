@@ -1,7 +1,8 @@
 """Scheduled runs. A Temporal Schedule starts `BuildRun` itself, so none of Longshift need be up when one is due."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from ..ontology.schedules import Schedule, Timing, schedule_id
 from ..ontology.views import Run
 from ..store.database import Store
 from ..store.schedules import ScheduleRow, no_schedule
+from ..store.tables import Project
 from .handle import polled
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ _OVERLAP = {
     "allow": temporal.ScheduleOverlapPolicy.ALLOW_ALL,
 }
 _RESTORED = "Paused, because it was restored from a backup."
+_ORPHANED = "Paused, because its project was deleted."
 _MISSING = "Temporal does not have it. Resuming makes it anew."
 _TIMES_SHOWN = 5
 _START_SECONDS = 15
@@ -83,6 +86,20 @@ class Scheduler:
         if await self._describe(row := await self._row(name)):
             await (await self._handle(row)).pause(note="Paused by an operator.")
         return await self._view(row)
+
+    @asynccontextmanager
+    async def deleting(self, project: Project) -> AsyncIterator[list[str]]:
+        """Pauses and names the schedules that would make the project anew. They go on if the deletion is refused."""
+        rows = [row for row in await (await self._client.store()).schedules.listed() if row.runs_in(project)]
+        were_on = [await self._handle(row) for row in rows if not (await self._view(row)).paused]
+        try:
+            for handle in were_on:
+                await handle.pause(note=_ORPHANED)
+            yield [row.name for row in rows]
+        except LongshiftError:
+            for handle in were_on:
+                await handle.unpause()
+            raise
 
     async def resume(self, name: str) -> Schedule:
         """Times that passed during the pause are not made up for."""

@@ -49,7 +49,7 @@ class DeploymentRow(SQLModel, table=True):
 
 
 class VersionRow(SQLModel, table=True):
-    """It only names its run and project, since it outlives both."""
+    """It outlives its run and its project."""
 
     __tablename__ = "deployment_versions"  # pyright: ignore[reportAssignmentType]
 
@@ -57,10 +57,12 @@ class VersionRow(SQLModel, table=True):
     number: int = Field(default=0, primary_key=True)
     run: str
     project: str
+    project_id: int | None = Field(foreign_key="projects.id", ondelete="SET NULL")  # None once that is deleted.
     path: str
     snapshot: str
     files: int
     size: int = Field(sa_type=sa.BigInteger)
+    left_out: list[str] = json_column(required=True)
     recipe: dict[str, Any] | None = json_column()
     was_live: bool = False
     error: str | None = None
@@ -143,6 +145,11 @@ class Deployments:
         """Newest first."""
         query = select(VersionRow).filter_by(deployment_id=deployment, **having)
         return await self._all(query.order_by(col(VersionRow.number).desc()))
+
+    async def of_project(self, project: int | None) -> list[str]:
+        """The names of those that have a version from it."""
+        theirs = select(VersionRow.deployment_id).where(col(VersionRow.project_id).in_([project]))
+        return sorted(await self._all(select(DeploymentRow.name).where(col(DeploymentRow.id).in_(theirs))))
 
     async def snapshots(self) -> set[str]:
         return set(await self._all(select(VersionRow.snapshot)))

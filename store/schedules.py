@@ -10,7 +10,7 @@ from ..ontology.errors import Conflict, NotFound
 from ..ontology.schedules import schedule_id
 from ..ontology.views import Run
 from .runs import PROJECT_NAME, Runs
-from .tables import BuildRun, json_column, now
+from .tables import BuildRun, Project, json_column, now
 
 _MOST_SCHEDULES = 100
 
@@ -33,6 +33,11 @@ class ScheduleRow(SQLModel, table=True):
     @property
     def project(self) -> str | None:
         return self.request.get("project")
+
+    def runs_in(self, project: Project) -> bool:
+        if self.project:
+            return self.project == project.name
+        return bool(project.local_path) and self.request.get("workspace") == project.local_path
 
     def holds_back(self, due: datetime) -> bool:
         """A restored Temporal catches up before it can be told to pause."""

@@ -33,8 +33,11 @@ def studio_tab(browser, api, address):
 
 @given(st.sampled_from([b"", b"<!DOCTYPE html>\n<html lang=en>\n<head>", b"<!-- a --><!doctype html>"]), st.binary())
 def test_the_reporter_goes_after_the_doctype_and_changes_nothing_else(opening, rest):
-    before, tag, after = with_reporter(opening + rest).partition(b'<script src="/__longshift/reporter.js"></script>')
-    assert tag and before + after == opening + rest and before.startswith(opening)
+    utf_16 = [(f"\ufeff{opening.decode()}".encode(codec), codec) for codec in ("utf-16-le", "utf-16-be")]
+    for start, codec in [(opening or b" ", "ascii"), *utf_16]:
+        script = '<script src="/__longshift/reporter.js"></script>'.encode(codec)
+        before, tag, after = with_reporter(start + rest).partition(script)
+        assert tag and before + after == start + rest and before.startswith(start)
 
 
 def test_a_site_opens_in_a_browser_rolls_back_and_outlives_its_runs(api, served_home, model, browser):
@@ -42,16 +45,25 @@ def test_a_site_opens_in_a_browser_rolls_back_and_outlives_its_runs(api, served_
         return write("site/index.html", f"<h1></h1><script>document.querySelector('h1').append('{words}')</script>")
 
     extras = (
-        "mkdir site/docs; echo docs > site/docs/index.html; echo key | tee site/.env secret; ln -s ../secret site/link"
+        "mkdir site/docs; echo docs > site/docs/index.html; ln -s ../secret site/link; "
+        "echo key | tee site/.env site/prod.env secret; echo '<h1>café</h1>' > site/new.html; "
+        r"printf '<meta charset=windows-1252><h1>caf\351</h1>' > site/old.html"
     )
     model.on("first", together(page("One"), shell(extras)), "Done.")
     model.on("second", page("Two"), "Done.")
     first = finished(api, started(api, team(node("first")), project="shopfront"))
     second = finished(api, started(api, team(node("second")), project="shopfront"))
     assert "path: site, site/docs" in api.post("/api/deployments", json={"name": "shop", "run": first["id"]}).text
-    url = served_home.json("publish", first["id"], "--name", "shop", "--path", "site")["url"]
+    published = served_home.json("publish", first["id"], "--name", "shop", "--path", "site")
+    url = published["url"]
+    assert published["versions"][0]["leftOut"] == ["prod.env"] and visit(url, "/prod.env").status_code == 404
+    framed = str(api.base_url.join(api.get(f"/api/runs/{first['id']}/preview").json()["url"]))
+    assert api.get(f"{framed}site/prod.env").status_code == 404
 
     studio, site = studio_tab(browser, api, f"/runs/{second['id']}"), browser.new_page()
+    for address in (f"{url}/old", f"{url}/new", f"{framed}site/old.html"):
+        site.goto(address)
+        expect(site.locator("h1")).to_have_text("café")
     studio.get_by_role("button", name="Publish").click()
     studio.get_by_role("dialog").get_by_role("button", name="Publish").click()
     expect(studio.get_by_text("Version 2", exact=True)).to_be_visible()
@@ -61,7 +73,12 @@ def test_a_site_opens_in_a_browser_rolls_back_and_outlives_its_runs(api, served_
     logged = everything(api, f"/api/runs/{second['id']}/events", type="deployment.published")
     assert [(event["url"], event["version"]) for event in logged] == [(url, 2)]
 
-    served_home.cli("delete", "--project", "shopfront")
+    token = api.post("/api/tokens", json={"name": "shopfront", "projects": ["shopfront"]}).json()["token"]
+    with as_holder_of(token, api.base_url) as scoped:
+        assert scoped.get("/api/deployments/shop").is_success
+        assert "longshift deployment remove shop" in served_home.cli("delete", "--project", "shopfront").stdout
+        served_home.cli("memory", "add", "This makes a project of the same name.", "--project", "shopfront")
+        assert scoped.post("/api/deployments/shop/stop").status_code == 404
     studio.get_by_role("button", name="Roll back").click()
     expect(studio.get_by_text("Version 1", exact=True)).to_be_visible()
     site.reload()
@@ -122,7 +139,7 @@ def test_a_previews_errors_reach_the_model(api, model, browser):
 
     visited = threading.Event()
     page = '<!doctype html><img src="gone.png">\n<script>fetch("/broken"); misspelt()</script>'
-    files = together(write("index.html", page), write("app.py", APP))
+    files = together(write("index.html", page), write("app.py", APP), write("id_rsa", "key"))
     serving = together(shell("python app.py &"), call("preview", port=8000))
     looking = Stream([delta(content="Looking."), visited, delta("stop")])
     model.on("worker", files, call("preview"), serving, looking, "Fixed.")
@@ -141,6 +158,7 @@ def test_a_previews_errors_reach_the_model(api, model, browser):
 
     assert finished(api, run)["result"] == "Fixed."
     assert [url.rstrip("/") in told for told in results_of(model) if "/gone.png gave status 404" in told] == [True] * 2
+    assert any("names of secrets: id_rsa" in told for told in results_of(model))
     told = json.dumps(model.of("worker")[-1].messages)
     assert "misspelt is not defined (/, line 2)" in told and "GET /broken gave status 500" in told
     until(lambda: visit(url) is None)

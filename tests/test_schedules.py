@@ -57,6 +57,7 @@ def test_a_saved_team_is_read_for_each_run_and_overlap_is_kept_to(api, served_ho
         ({"name": "nightly"}, 409, "exists"),
         ({"name": "No good"}, 422, "lower-case"),
         ({"cron": "often"}, 422, "five fields"),
+        ({"cron": "0 7 * * FRI-SUN"}, 422, "Write 5-7"),
         ({"cron": "61 * * * *"}, 400, "cron"),
         ({"cron": "0 0 30 2 *"}, 400, "no time"),
         ({"timeZone": "Mars/Olympus"}, 422, "Europe/Berlin"),
@@ -66,6 +67,9 @@ def test_a_saved_team_is_read_for_each_run_and_overlap_is_kept_to(api, served_ho
     ]:
         answer = api.post("/api/schedules", json=wish | {"name": "other"} | change)
         assert (answer.status_code, cause in answer.text) == (status, True), answer.text
+    deleted = served_home.json("delete", "--project", "nights")
+    assert deleted["schedules"] == ["nightly"] and "longshift schedule remove nightly" in deleted["notes"][0]
+    assert api.get("/api/schedules/nightly").json()["note"] == "Paused, because its project was deleted."
     api.delete("/api/schedules/nightly").raise_for_status()
     api.delete("/api/teams/nightly").raise_for_status()
     assert everything(api, "/api/schedules") == []

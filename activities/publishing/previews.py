@@ -1,6 +1,7 @@
 """Showing what an agent is building, and telling it what goes wrong there."""
 
 import asyncio
+import codecs
 import hashlib
 import json
 import re
@@ -20,15 +21,17 @@ from ..services import Services
 from ..workspace.snapshots import folder_of
 from .listener import Listener, plain
 from .proxy import Proxy
-from .sites import serve_files
+from .sites import headers_for, serve_files
 
 PROBE_HEADER = "X-Longshift-Probe"  # The tool's own requests, whose failures it tells in its result.
 
 _REPORTER = "/__longshift/reporter.js"
 _SCRIPT = Path(__file__).with_name("reporter.js").read_bytes()
 _OPENING = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?(<!doctype[^>]*>)?\s*(<html[^>]*>)?\s*(<head(\s[^>]*)?>)?", re.I | re.S
+    r"(\xef\xbb\xbf|\ufeff)?\s*(<!--.*?-->\s*)?(<!doctype[^>]*>)?\s*(<html[^>]*>)?\s*(<head(\s[^>]*)?>)?",
+    re.I | re.S | re.A,
 )
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _ASKED_FOR_UNBIDDEN = ("/favicon.ico", "/apple-touch-icon", "/.well-known/")
 _MOST_REPORTS = 10  # Between two calls of the tool.
 _LONGEST_REPORT = 300
@@ -37,8 +40,10 @@ _LARGEST_BODY = 4096
 
 def with_reporter(page: bytes) -> bytes:
     """Before the page's own scripts, but after its doctype, and on the same line, so that line numbers hold."""
-    end = opening.end() if (opening := _OPENING.match(page)) else 0
-    return b'%b<script src="%b"></script>%b' % (page[:end], _REPORTER.encode(), page[end:])
+    codec = _UTF_16.get(page[:2], "latin-1")  # In every other encoding of the web, markup is ASCII.
+    text = page.decode(codec, "replace")
+    end = len(opening[0].encode(codec)) if (opening := _OPENING.match(text)) else 0
+    return page[:end] + f'<script src="{_REPORTER}"></script>'.encode(codec) + page[end:]
 
 
 class Showing:
@@ -77,7 +82,7 @@ class Showing:
             await asyncio.shield(self._report(f"{request.method} {request.path} gave status {response.status}"))
         return response
 
-    async def _read(self, path: str, status: int, headers: dict[str, str]) -> web.StreamResponse | None:
+    async def _read(self, path: str, status: int) -> web.StreamResponse | None:
         def read() -> bytes:
             with self._workspace.open(str(PurePosixPath(self._row.folder, path))) as file:
                 return file.read(largest + 1)
@@ -89,12 +94,13 @@ class Showing:
             return None
         if len(content) > largest:
             return plain(500, "This file is larger than the setting max_file_mb allows.")
-        is_page = headers.get("Content-Type", "").startswith("text/html")
+        headers = headers_for(path, content)
+        is_page = headers["Content-Type"].startswith("text/html")
         return web.Response(body=with_reporter(content) if is_page else content, status=status, headers=headers)
 
     async def _hear(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method != "POST":
-            return web.Response(body=_SCRIPT, content_type="text/javascript")
+            return web.Response(body=_SCRIPT, content_type="text/javascript", charset="utf-8")
         if request.headers.get("Origin") != f"http://{request.host}":
             return plain(403, "Only the preview's own pages may report.")
         if not 0 < (request.content_length or 0) <= _LARGEST_BODY:

@@ -9,6 +9,7 @@ from ...ontology.errors import BadInput
 from ...ontology.files import MOUNT, Manifest, printable
 from ...ontology.pages import is_hidden, some_of
 from ...ontology.runs import ForkPoint
+from ...ontology.secret_names import is_secret
 from ...store.database import Store
 from ...store.deployments import VersionRow
 from ...store.log import Position, first
@@ -19,6 +20,8 @@ from ..sandbox.stations import stations_of
 from ..workspace.last_known import last_known
 from ..workspace.snapshots import Snapshots
 
+_MOST_LEFT_OUT_NAMED = 100
+
 
 async def version_of(
     store: Store, snapshots: Snapshots, wish: Publication, run: BuildRun, project: Project
@@ -26,8 +29,11 @@ async def version_of(
     """Hold the blobs until it is stored."""
     folder = posixpath.relpath(posixpath.join(MOUNT, wish.path), MOUNT)
     files = _below(await _recorded(store, snapshots, run.id, wish.after_step), folder)
+    left_out: list[str] = []
     if not wish.command:
         files = {path: entry for path, entry in files.items() if entry.kind == "file" and not is_hidden(path)}
+        left_out = sorted(filter(is_secret, files))
+        files = {path: entry for path, entry in files.items() if not is_secret(path)}
     if not (sizes := [entry.size for entry in files.values() if entry.kind == "file"]):
         raise BadInput(f"Run {run.id} has no files to publish in {wish.path!r}.")
     if not wish.command and "index.html" not in files:
@@ -38,10 +44,12 @@ async def version_of(
     return VersionRow(
         run=run.id,
         project=project.name,
+        project_id=project.id,
         path=folder,
         snapshot=await snapshots.of_stored(files),
         files=len(sizes),
         size=sum(sizes),
+        left_out=[printable(path) for path in left_out[:_MOST_LEFT_OUT_NAMED]],
         recipe=recipe and recipe.model_dump(mode="json"),
     )
 

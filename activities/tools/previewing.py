@@ -1,20 +1,26 @@
 """The tool that shows the operator a site or an app while it is being built."""
 
 import asyncio
+import posixpath
 import stat
 import time
+from itertools import islice
 
 from pydantic import Field
 
 from ...ontology import events as ev
 from ...ontology.deployments import Port
+from ...ontology.files import printable
+from ...ontology.pages import is_hidden, some_of
+from ...ontology.secret_names import is_secret
 from ...store.previews import PreviewRow
 from ..sandbox.workbench import Workbench
-from ..workspace.folder import Refused, in_git
+from ..workspace.folder import Folder, Refused, in_git
 from .declaration import Arguments, Context, Effect, Result, tool
 
 _PATIENCE_SECONDS = 30
 _MOST_TOLD = 10
+_MOST_LOOKED_AT = 10_000
 
 
 class Preview(Arguments):
@@ -45,6 +51,8 @@ async def preview(context: Context, arguments: Preview) -> Result:
     problems = await problems_of(row.port or 0, page, is_static=not port)
     told = problems[:_MOST_TOLD] + [f"And {len(problems) - _MOST_TOLD} more."] * (len(problems) > _MOST_TOLD)
     verdict = "\n".join(told) or f"{page} loads, with all that it refers to. Its scripts were not run."
+    if not port and (left_out := await asyncio.to_thread(_secrets_in, run.folder, folder)):
+        verdict += f"\nLeft out, since they have the names of secrets: {some_of(left_out)}"
     return Result(f"The operator can see it at {row.url}\n{verdict}", is_error=bool(problems))
 
 
@@ -54,6 +62,14 @@ def _static_folder(context: Context, written: str) -> str:
     if not (status and stat.S_ISDIR(status.st_mode)) or in_git(folder):
         raise Refused(f"{written!r} is not a folder that can be shown. Give the one that holds index.html.")
     return folder
+
+
+def _secrets_in(workspace: Folder, folder: str) -> list[str]:
+    def is_served(path: str) -> bool:
+        return not (is_hidden(name := posixpath.basename(path)) or is_secret(name))
+
+    paths = (path for path, _ in islice(workspace.walk(folder, enter=is_served), _MOST_LOOKED_AT))
+    return [printable(path) for path in paths if is_secret(name := posixpath.basename(path)) and not is_hidden(name)]
 
 
 async def _sandbox_with_door(context: Context, port: int) -> str:

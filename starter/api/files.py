@@ -1,6 +1,6 @@
 """A run's files, read from their recorded versions. None is ever served so that it could run in our origin."""
 
-import mimetypes
+import asyncio
 import time
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -16,6 +16,8 @@ from ...ontology import events as ev
 from ...ontology.base import Frozen, Public
 from ...ontology.errors import LongshiftError, NotFound
 from ...ontology.files import Manifest, describe_changes, printable
+from ...ontology.pages import content_type
+from ...ontology.secret_names import is_secret
 from ...ontology.views import FileVersion
 from ...store.log import Position, first
 from .. import changes
@@ -132,5 +134,8 @@ async def preview(request: Request, store: Stored, sealed: str, path: str) -> Fi
     if not ticket or ticket.until < time.time():
         raise NotFound("This preview link is wrong or has expired.")
     path, digest = await _digest(request.app.state.client, ticket.previews, path, f"{path}index.html")
-    kind = mimetypes.guess_type(f"file{PurePosixPath(path).suffix}")[0] or "text/plain"
-    return FileResponse(await store.blobs.fetch(digest), media_type=kind, headers=_PREVIEW_HEADERS)
+    if is_secret(path):
+        raise NotFound("This file has the name of a secret, so no preview shows it.")
+    file = await store.blobs.fetch(digest)
+    kind = await asyncio.to_thread(content_type, path, file, "text/plain")
+    return FileResponse(file, headers=_PREVIEW_HEADERS | {"Content-Type": kind})

@@ -73,7 +73,10 @@ async def change_project(project: SeenProject, change: ProjectChange, store: Sto
 
 @router.delete("/projects/{project_id}", status_code=204)
 async def delete_project(project: SeenProject, client: Client) -> None:
-    """With its runs, their files and its memories. A user's own folder stays, as do summaries and lessons."""
+    """With its runs, their files and its memories. A user's own folder stays, as do summaries and lessons.
+
+    Its schedules are paused. Its deployments stay, out of the reach of tokens that are scoped to projects.
+    """
     await client.delete_project(project.name)
 
 

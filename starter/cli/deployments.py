@@ -86,11 +86,15 @@ async def publish(
         How long the server may take to answer.
     """
     from ...ontology.deployments import Publication
+    from .output import report
 
     app = {"command": command, "port": port, "start_seconds": start_seconds}
     wish = valid(Publication, run=run, name=name, path=path, after_step=after_step, **app)
     async with _deployer() as deployer:
-        return await _conclude(deployer, await deployer.publish(wish), json)
+        deployment = await deployer.publish(wish)
+        if left_out := deployment.versions[0].left_out:
+            report(f"Left out, since they have the names of secrets: {', '.join(left_out)}")
+        return await _conclude(deployer, deployment, json)
 
 
 @deployment_app.command(name="list")

@@ -166,6 +166,7 @@ async def delete(run: RunId | None = None, /, *, project: str | None = None, jso
     """Delete what is stored about a run or a project. A folder of your own is never deleted.
 
     A project's summaries and lessons outlive it. `longshift memory erase` removes them.
+    Its schedules are paused, and its deployments stay.
 
     Parameters
     ----------
@@ -173,6 +174,7 @@ async def delete(run: RunId | None = None, /, *, project: str | None = None, jso
         Delete this project, its runs, its memories, and its workspace if Longshift made it.
     """
     import shlex
+    from dataclasses import asdict
 
     from ...ontology.errors import BadInput
     from ...store.memory.entries import Filter
@@ -185,16 +187,24 @@ async def delete(run: RunId | None = None, /, *, project: str | None = None, jso
         if project is None:
             handle = await client.run(run or "")
             await handle.delete()
-            deleted = handle.id
+            deleted, notes, more = handle.id, [], {}
         else:
-            await client.delete_project(deleted := project)
+            remains = await client.delete_project(deleted := project)
+            notes = [
+                *(f"Schedule {n} is paused. To remove it: longshift schedule remove {n}" for n in remains.schedules),
+                *(f"Deployment {n} stays. To remove it: longshift deployment remove {n}" for n in remains.deployments),
+            ]
+            more = asdict(remains) | {"notes": notes}
         left = Filter(project=project, run=None if project else deleted, shown="all")
         kept = [entry.id for entry in await (await client.store()).memory.listed(left) if entry.state != "erased"]
-    print_json({"deleted": deleted, "remembered": kept}) if json else print(f"Deleted {harmless(deleted)}.")
-    if kept and not json:
+    if json:
+        return print_json({"deleted": deleted, "remembered": kept} | more)
+    print(f"Deleted {harmless(deleted)}.", *notes, sep="\n")
+    if kept:
         which = harmless(shlex.join(["--project" if project else "--run", deleted]))
         print(f"What is remembered of it stays ({len(kept)}). To see it, or erase it:")
         print(f"  longshift memory list {which}\n  longshift memory erase {which}")
+    return None
 
 
 COMMANDS = (diff, artifacts, audit, restore, delete, record, replay)

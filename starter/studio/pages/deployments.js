@@ -55,7 +55,7 @@ async function everyDeployment(signal) {
 }
 
 function versionRow(version, isServed, order) {
-  const { number, run, command, files, size, error, createdAt } = version;
+  const { number, run, command, files, size, leftOut, error, createdAt } = version;
   const serve = () => order("rollback", { to: number });
   const facts = [
     h("a", { href: path`#/runs/${run}` }, moment(createdAt)),
@@ -72,6 +72,7 @@ function versionRow(version, isServed, order) {
         facts.map((fact) => fact && h("span", fact)),
       ),
       command && h("code", command),
+      leftOut.length > 0 && h("p.muted", `Left out as secrets: ${leftOut.join(", ")}`),
       error && h("p.muted", error),
     ),
     h(
