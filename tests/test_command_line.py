@@ -148,7 +148,7 @@ def test_workers_of_two_homes_share_a_cluster_and_each_workspace_stays_on_its_ho
         for number, home in enumerate([first, second] * 2):
             run = home.json("run", template_file(team()), "Go.", "--workspace", workspace / str(number))
             assert len(run["files"]) == 6
-        assert "lives on host" in first.cli("restore", run["id"], status=2).stderr
+        assert len(first.json("restore", run["id"])["changes"]) == 6  # The second home's worker does it.
     finally:
         worker.terminate()
         assert worker.wait(30) == 0
