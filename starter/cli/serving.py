@@ -7,7 +7,7 @@ from cyclopts import App, Parameter, validators
 from .access import Several, listed, valid
 from .options import Json
 
-_WARM_UP_AFTER_SECONDS = 10
+_WARM_UP_AFTER_SECONDS = 60
 
 token_app = App(name="token", help="Make and revoke tokens for the HTTP API.")
 
