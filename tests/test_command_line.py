@@ -151,4 +151,6 @@ def test_workers_of_two_homes_share_a_cluster_and_each_workspace_stays_on_its_ho
         assert len(first.json("restore", run["id"])["changes"]) == 6  # The second home's worker does it.
     finally:
         worker.terminate()
-        assert worker.wait(30) == 0
+        status = worker.wait(30)
+        second.cli("down")
+    assert status == 0

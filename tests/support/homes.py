@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 
 from longshift.settings import Settings
 from longshift.starter.client import Longshift
+from support.commands import run_forked
 
 _THEIRS = ("LONGSHIFT_", "OPENAI_", "TEMPORAL_", "OTEL_", "AWS_")
 
@@ -70,11 +71,15 @@ class Home:
         )
 
     def cli(self, *arguments, status=0, input=None):
-        process = self.spawn(*arguments)
-        out, err = process.communicate(input, timeout=280)
-        assert process.returncode == status, f"{out}\n{err}"
-        assert "Traceback" not in err
-        return subprocess.CompletedProcess(arguments, status, out, err)
+        if "PYTHONPATH" in self.environment:  # Only a new interpreter reads it.
+            process = self.spawn(*arguments)
+            out, err = process.communicate(input, timeout=280)
+            done = subprocess.CompletedProcess(arguments, process.returncode, out, err)
+        else:
+            done = run_forked(list(map(str, arguments)), os.environ | self.environment, input, timeout=280)
+        assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
+        assert "Traceback" not in done.stderr
+        return done
 
     def json(self, *arguments, status=0, input=None):
         return json.loads(self.cli(*arguments, "--json", status=status, input=input).stdout)
