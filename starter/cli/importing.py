@@ -1,0 +1,25 @@
+"""The command that brings in what other runtimes made."""
+
+from pathlib import Path
+
+from .options import Json
+
+
+async def import_(path: str, /, *, json: Json = False) -> int:
+    """Turn a transcript into a run, or a crew or a folder of agents into a template.
+
+    Parameters
+    ----------
+    path
+        A session file of Pi, Claude Code or the Claude Agent SDK.
+    """
+    return await _transcript(Path(path).expanduser(), json)
+
+
+async def _transcript(path: Path, json: bool) -> int:
+    from ...ontology.errors import BadInput
+
+    raise BadInput(f"{path}: is nothing that can be imported.")
+
+
+COMMANDS = (import_,)

@@ -1,0 +1,1 @@
+"""Bringing in what other runtimes made: transcripts become runs, and crews and agent folders become templates."""

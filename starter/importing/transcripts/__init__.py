@@ -1,0 +1,1 @@
+"""Reading the session files of other runtimes into runs."""
