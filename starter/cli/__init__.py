@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 from . import (
     access,
     deployments,
+    importing,
     knowledge,
     memory,
     operating,
@@ -45,6 +46,7 @@ _GROUPS = {
     "The API and the Studio": serving,
     "Webhooks": webhooks,
     "Templates": templates,
+    "Moving in": importing,
 }
 for title, module in _GROUPS.items():
     group = Group.create_ordered(title)
