@@ -5,6 +5,7 @@ from ..composition.resolver import lead_of, requestable_tools, usable_tools
 from ..composition.reviews import VerificationConfig
 from ..composition.schema import SubagentDefaults, TeamConfig, TeamNode
 from ..ontology import events as ev
+from ..ontology.extensions import matches
 from ..settings import DEFAULT_SLOT, Settings
 from .limits import breaker_for
 from .models.slots import Slots
@@ -68,13 +69,14 @@ class _Cast:
             system_prompt=f"{node.system_prompt.strip() or introduction.strip()}\n\n{_HOUSE_RULES}",
             tools=usable_tools(node, self._library),
             requestable=requestable_tools(node, self._library) if self._team.tool_requests in ("grant", "ask") else [],
-            restricted=self._restricted,
+            restricted=[*self._restricted, *(node.restricted_tools or ())],
+            unrestricted=[name for name in node.unrestricted_tools or () if not matches(name, self._restricted)],
             slot=slot,
             model=model,
             temperature=config.temperature if node.temperature is None else node.temperature,
             max_tokens=node.max_tokens or config.max_tokens,
             context_window=config.context_window,
-            reasoning_effort=config.reasoning_effort,
+            reasoning_effort=node.reasoning_effort or config.reasoning_effort,
             max_turns=node.max_turns or self._breaker.max_turns_per_agent,
             slot_capacity=self._slots.capacity(slot),
         )

@@ -80,6 +80,10 @@ class TeamNode(Block):
     """Named sets of tools, added to `tools`."""
     exclude_tools: list[str] | None = None
     """Tools removed after profiles are expanded."""
+    restricted_tools: list[str] | None = omitted_when(None)
+    """Tools whose every call by this agent needs an operator's approval."""
+    unrestricted_tools: list[str] | None = omitted_when(None)
+    """Exceptions, by name, to this node's `restricted_tools`. Those of the team and the operator have none."""
     requires_evidence: bool | None = None
     role_id: str | None = None
     """A role from the library, which fills every field left empty."""
@@ -94,6 +98,7 @@ class TeamNode(Block):
     """The slot that serves this agent."""
     temperature: Temperature | None = None
     max_tokens: Positive | None = None
+    reasoning_effort: Literal["low", "medium", "high", "xhigh"] | None = omitted_when(None)
     knowledge_filter: str | None = None
     """Narrows the agent's searches to a collection, a pack, a folder or a glob."""
     knowledge_filters: list[str] | None = Field(default=None, max_length=100)

@@ -191,6 +191,7 @@ class Agent(Frozen):
     tools: list[str]
     requestable: list[str] = Field(default_factory=list)  # What `tool_requests` may add.
     restricted: list[str] = Field(default_factory=list)
+    unrestricted: list[str] = Field(default_factory=list)  # Names that are exceptions to those patterns.
     slot: str
     model: str
     temperature: float

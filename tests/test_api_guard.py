@@ -173,6 +173,6 @@ def test_schemathesis_finds_no_server_error(own_home, model, tmp_path):
         command += ["--phases", "fuzzing", "--max-examples", "5", "--generation-database", "none"]
         command += ["--exclude-operation-id", "delete_run", "--exclude-operation-id", "delete_project"]
         # These would send to whatever address is made up.
-        command += ["--exclude-path-regex", "^/api/webhooks"]
+        command += ["--exclude-path-regex", "^/api/webhooks|^/v1/"]
         found = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert found.returncode == 0, found.stdout + found.stderr

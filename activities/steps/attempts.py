@@ -186,7 +186,7 @@ class AttemptActivities:
             "id": "subagent" if step.kind == StepKind.SUBAGENT else agent.id,
             "tools": tools,
             "requestable": by_name(agent.requestable),
-            "restricted": [name for name in known if matches(name, agent.restricted)],
+            "restricted": [n for n in known if matches(n, agent.restricted) and n not in agent.unrestricted],
             "reasoning_effort": self._services.settings.planning_reasoning_effort if plans else agent.reasoning_effort,
             "sandbox": await claim(self._services, run, pool, attempt.thread) if is_pooled else pool[0],
         }

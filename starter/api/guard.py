@@ -18,7 +18,7 @@ from ...ontology.saved import Token
 from ...store.database import OUTAGES
 from ...store.tokens import OWNER
 from ..client import Longshift
-from .problems import answer_to
+from .problems import answer_to, is_managed
 
 LARGEST_BODY = 4 * 2**20
 _NEEDS_NO_TOKEN = re.compile(
@@ -29,7 +29,9 @@ _HEADERS = {"x-content-type-options": "nosniff", "referrer-policy": "no-referrer
 
 def secret_in(request: Request) -> str:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    return secret.strip() if scheme.lower() == "bearer" else ""
+    if scheme.lower() == "bearer":
+        return secret.strip()
+    return request.headers.get("x-api-key", "") if is_managed(request) else ""
 
 
 def unauthorized(message: str) -> HTTPException:

@@ -45,6 +45,7 @@ class MemoryVersion(SQLModel, table=True):
     session_id: str | None = Field(index=True)
     source_run: str | None
     agent_id: str | None
+    path: str | None = None  # Set in a memory store, where each memory is a document.
     content: str
     key_decisions: list[str] | None = json_column()
     fingerprint: str | None

@@ -1,0 +1,1 @@
+"""What the Managed Agents protocol needs on a worker too."""

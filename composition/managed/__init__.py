@@ -1,0 +1,1 @@
+"""The Managed Agents protocol's definitions, and the team that they come to."""

@@ -1,0 +1,1 @@
+"""The Managed Agents protocol, under /v1."""
