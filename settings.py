@@ -99,6 +99,7 @@ class Settings(BaseSettings):
 
     searxng_url: WebAddress | None = None
     allowed_hosts: list[Annotated[str, AfterValidator(checked_entry)]] = Field(default_factory=list)
+    package_hosts: list[Annotated[str, AfterValidator(checked_entry)]] = Field(default_factory=list)
     allowed_mounts: list[Folder] = Field(default_factory=list)
     allowed_writable_mounts: list[Folder] = Field(default_factory=list)
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)

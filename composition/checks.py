@@ -37,8 +37,8 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
         for position, name in enumerate(node.profiles or ()):
             if name not in library.profiles:
                 yield f"{at}.profiles[{position}]: no profile {name!r}. {choices(name, library.profiles)}"
-        for key, names in (("tools", node.tools), ("exclude_tools", node.exclude_tools)):
-            for position, name in enumerate(names or ()):
+        for key in ("tools", "exclude_tools", "restricted_tools", "unrestricted_tools"):
+            for position, name in enumerate(getattr(node, key) or ()):
                 if not library.has_tool(name):
                     yield f"{at}.{key}[{position}]: {library.no_tool(name)}"
     if (children := team.subagent_defaults) and children.tools != SubagentDefaults().tools:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .idempotency import Idempotency
     from .knowledge import KnowledgeStore
     from .library import SavedLibrary
+    from .managed import Managed
     from .memory.entries import Memory
     from .previews import Previews
     from .projects import Projects
@@ -89,6 +90,12 @@ class Store:
         from .memory.entries import Memory
 
         return Memory(self.runs, self._pool)
+
+    @cached_property
+    def managed(self) -> "Managed":
+        from .managed import Managed
+
+        return Managed(self.runs)
 
     @cached_property
     def projects(self) -> "Projects":

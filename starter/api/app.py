@@ -30,6 +30,7 @@ from . import (
 )
 from .context import keep_readers_to_reading, refuse_unknown_parameters
 from .guard import Guard
+from .managed import routes as managed
 from .problems import EXPECTED, Problem, answer_to
 from .streams import routes as streams
 from .streams.following import Followers
@@ -53,6 +54,7 @@ _WITH_A_TOKEN = (
     schedules,
     deployments,
     studio,
+    managed,
 )
 _HEALTH_SECONDS = 3
 
@@ -87,7 +89,7 @@ def application(client: Longshift, host: str) -> FastAPI:
     ]
     for module in _WITH_A_TOKEN:
         app.include_router(module.router, dependencies=checks)
-    for router in (health, tokens.public, files.public, studio.public):
+    for router in (health, tokens.public, files.public, studio.public, managed.unsupported):
         app.include_router(router)
     app.add_middleware(continuing_traces)
     app.add_middleware(Guard, client=client, host=host)
