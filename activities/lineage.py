@@ -1,12 +1,13 @@
-"""What a fork takes over from its run: steps, files and memories."""
+"""What a follow-up takes over from its run, and what a fork does: steps, files and memories."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
 from ..ontology import events as ev
 from ..ontology.errors import BadInput
+from ..ontology.imports import DEFAULT_TEAM, only_a_transcript
 from ..ontology.messages import Inheritance, StepEnd
-from ..ontology.runs import ForkPoint, Lineage, StepKind, StepStatus, Usage
+from ..ontology.runs import ForkPoint, Lineage, RunOptions, RunRequest, StepKind, StepStatus, Usage
 from ..store.database import Store
 from ..store.log import Position, by_position, only
 from .memory.keeping import inherit
@@ -33,8 +34,28 @@ class Cut:
         return top_key in self.inheritance.finished or top_key in plan_keys
 
 
+async def followed_up(store: Store, request: RunRequest) -> RunRequest:
+    """A follow-up's request, with the team and the project of its run. An imported run has only its conversation."""
+    taken: dict[str, object] = {"follow_up": (run_id := await store.runs.full_id(request.follow_up or ""))}
+    if await store.runs.is_imported(run_id):
+        taken |= {"template": request.template or DEFAULT_TEAM, "with_conversation": True}
+    elif request.workspace:
+        raise BadInput(f"A follow-up works in the workspace of run {run_id}, and takes no other.")
+    else:
+        source, project = await store.runs.started(run_id)
+        carries = request.with_conversation or RunOptions.model_validate(source.options).with_conversation
+        taken |= {
+            "template": request.template or source.template,
+            "project": project.name,
+            "with_conversation": carries,
+        }
+    return request.model_copy(update=taken)
+
+
 async def find_cut(store: Store, point: ForkPoint) -> Cut:
     log, run = store.log, await store.runs.get(point.run)
+    if run.imported:
+        raise only_a_transcript(run.id, "steps or files to fork")
     ended = {item.thread_id: item for item in await log.about(run.id, "step.finished")}
     # The last attempt at each of the run's own steps, with the events that began it.
     last = {step.thread_id.partition(".")[0]: step for step in run.steps if step.parent_thread_id is None}

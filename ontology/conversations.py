@@ -28,7 +28,8 @@ class Message(Public):
     def of(cls, item: ev.Logged, agent_id: str | None) -> "Message":
         match event := item.event:
             case ev.UserMessage() | ev.SystemMessage():
-                said = "orchestrator" if item.thread_id else "user", "message", text_of(event.content)
+                is_a_persons = not item.thread_id or (event.type == "user.message" and item.part == 0)
+                said = "user" if is_a_persons else "orchestrator", "message", text_of(event.content)
             case ev.SteerQueued() | ev.QuestionAnswered():
                 said = "user", "message", event.text
             case ev.QuestionAsked():

@@ -10,6 +10,7 @@ from .access import Binding
 from .base import Frozen
 from .content import ContentBlock
 from .extensions import HookPoint, McpTool
+from .imports import Extent, ImportCounts, Source, Unreadable
 from .operators import QuestionKind
 from .plans import Plan
 from .runs import Absence, FileChange, Lineage, RunStatus, StepKind, StepStatus, Usage, Verification
@@ -172,6 +173,43 @@ class ContextCompacted(Frozen):
     type: Literal["agent.thread_context_compacted"] = "agent.thread_context_compacted"
     summary: str
     first_kept_seq: int
+
+
+class ConversationCarried(Frozen):
+    """The thread goes on from an earlier run's conversation, which began with these words."""
+
+    type: Literal["agent.conversation_carried"] = "agent.conversation_carried"
+    run: str
+    opening: str
+
+
+class ExchangeCarried(Frozen):
+    """A reply in that conversation, with all that answered it. It is context, and no work of this thread."""
+
+    type: Literal["agent.exchange_carried"] = "agent.exchange_carried"
+    text: str
+    calls: list[ToolUse]
+    results: list[ToolResult]
+    follow_ups: list[str]
+
+
+class EntryKept(Frozen):
+    """A line of an imported transcript that no other event stands for, as it was written."""
+
+    type: Literal["import.entry_kept"] = "import.entry_kept"
+    file: str
+    line: int
+    kind: str
+    entry: str
+
+
+class Imported(Frozen):
+    type: Literal["import.finished"] = "import.finished"
+    source: Source
+    files: dict[str, Extent]
+    counts: ImportCounts
+    unreadable: list[Unreadable]
+    warnings: list[str]
 
 
 class ContextLimited(Frozen):
@@ -485,6 +523,10 @@ Event = Annotated[
     | ToolsListed
     | HookRan
     | ContextCompacted
+    | ConversationCarried
+    | ExchangeCarried
+    | EntryKept
+    | Imported
     | ContextLimited
     | ThreadStarted
     | ThreadStopped

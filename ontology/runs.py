@@ -53,6 +53,7 @@ class StepKind(StrEnum):
     SUBAGENT = "subagent"
     DISCUSSION = "discussion"
     SYNTHESIS = "synthesis"
+    BRANCH = "branch"  # Of an imported conversation, tried and left.
 
 
 Verification = Literal["passed", "failed", "inconclusive"]
@@ -143,6 +144,7 @@ class RunOptions(Public):
     outcome: Outcome | None = None
     fork: ForkPoint | None = None
     follow_up: str | None = None  # The run whose project and team this one goes on with.
+    with_conversation: bool = False  # A follow-up's agents get that run's messages, rather than only its summary.
     finish: bool = False
 
     @property
@@ -166,8 +168,10 @@ class RunRequest(RunOptions):
             raise ValueError("template: Field required")
         if self.message is None and not self.fork:
             raise ValueError("message: Field required")
-        if (self.fork and (self.template or self.follow_up)) or (self.workspace and (self.fork or self.follow_up)):
-            raise ValueError("a fork takes its team from its run, and neither it nor a follow-up takes a workspace")
+        if self.fork and (self.template or self.follow_up or self.workspace):
+            raise ValueError("a fork takes its team and its files from its run")
+        if self.with_conversation and not self.follow_up:
+            raise ValueError("withConversation: is only for a follow-up")
         return self
 
     @field_validator("message")

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from .base import Public
+from .imports import Source
 from .plans import Plan, PlanStep
 from .runs import FileChange, Lineage, RunResult, RunUsage, Step
 
@@ -55,6 +56,7 @@ class Run(RunResult):
     steps: list[Step]
     plan: PlanView | None
     lineage: Lineage | None
+    imported: Source | None
     outcome_score: float | None
     files: list[FileChange]
     last_seq: int

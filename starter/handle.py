@@ -22,7 +22,10 @@ from ..store.database import OUTAGES
 from ..store.log import Position, first
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from .client import Longshift
+    from .launch import Template
 
 POLL_SECONDS = 0.05
 ACKNOWLEDGE_SECONDS = 10
@@ -130,9 +133,23 @@ class RunHandle:
             await self._client.tell(self.id, lambda workflow: workflow.cancel())
         return await self._until(lambda status: False, seconds=60)
 
-    async def follow_up(self, message: str, *, overrides: Overrides | dict[str, Any] | None = None) -> RunHandle:
-        """A new run of the same team in the same project, told what the earlier ones were asked and did."""
-        return await self._client.descend(message=message, followUp=self.id, overrides=overrides or {})
+    async def follow_up(
+        self,
+        message: str,
+        *,
+        template: Template | None = None,
+        workspace: str | Path | None = None,
+        with_conversation: bool = False,
+        overrides: Overrides | dict[str, Any] | None = None,
+    ) -> RunHandle:
+        """A new run in the same project, by default of the same team, told what the earlier ones were asked and did.
+
+        An imported run has no project, so its follow-up may name a workspace. It always gets the conversation.
+        """
+        from .launch import plan_follow_up
+
+        fields = {"message": message, "withConversation": with_conversation, "overrides": overrides or {}}
+        return await self._client.launch(await plan_follow_up(self._client, self.id, fields, template, workspace))
 
     async def fork(
         self,
@@ -190,14 +207,17 @@ class RunHandle:
     async def delete(self) -> None:
         from .housekeeping import delete_run
 
-        client = self._client
-        await delete_run(await client.store(), await client.temporal(worker=False), client.settings, self.id)
+        client, store = self._client, await self._client.store()
+        if await store.runs.is_imported(self.id):  # Nothing else holds anything of it.
+            return await store.runs.delete(self.id)
+        return await delete_run(store, await client.temporal(worker=False), client.settings, self.id)
 
     async def _status(self) -> RunStatus:
         return await (await self._client.store()).runs.status(self.id)
 
     async def _require_open(self) -> None:
         if (status := await self._status()).is_final:
+            await (await self._client.store()).runs.refuse_imported(self.id, "agents at work")
             raise Conflict(f"Run {self.id} has already finished as {status}. `longshift follow-up` goes on from it.")
 
     async def _signal(self, name: str, payload: Any = None) -> None:

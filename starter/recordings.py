@@ -21,6 +21,7 @@ _FROM_A_MODEL = (ev.ModelRequestEnd, ev.ContextLimited, ev.ContextCompacted, ev.
 
 
 async def record(store: Store, run_id: str) -> Recording:
+    await store.runs.refuse_imported(run_id, "team that could play it again")
     row, _ = await store.runs.row(run_id) or (None, None)
     if not (row and row.template and row.finished_at):
         raise BadInput(f"Run {run_id} has not run to an end, so there is nothing whole to record.")

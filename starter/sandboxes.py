@@ -86,6 +86,7 @@ class Sandboxes:
     async def _workbench(self, run_id: str, agent: str | None) -> tuple[PinnedRun, Workbench, bool]:
         services, is_open = self._services, not (await self._store.runs.status(run_id)).is_final
         if not await services.log.at(Position(run_id, None, "workspace")):
+            await self._store.runs.refuse_imported(run_id, "sandbox")
             raise BadInput(f"Run {run_id} has not reached its workspace.")
         run = await services.run(run_id)
         await self._require_here_and_idle(run.project, but_for=run_id)

@@ -24,7 +24,7 @@ _PROJECTED = (
     | ev.QuestionAnswered
     | ev.Descended
 )
-_LONGEST_STEP_RESULT = 2000
+LONGEST_STEP_RESULT = 2000
 
 
 def changes_rows(event: ev.Event) -> bool:
@@ -110,7 +110,7 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
                 status=event.status,
                 verification_status=event.verification_status,
                 absence=event.absence,
-                result=event.result and event.result[:_LONGEST_STEP_RESULT],
+                result=event.result and event.result[:LONGEST_STEP_RESULT],
                 error=event.error,
                 finished_at=at,
             )

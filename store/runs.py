@@ -12,6 +12,7 @@ from sqlmodel import col, delete, select, update
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from ..ontology.errors import BadInput, NotFound
+from ..ontology.imports import only_a_transcript
 from ..ontology.operators import Question
 from ..ontology.plans import Plan
 from ..ontology.runs import RunStatus, RunUsage, Step
@@ -69,9 +70,18 @@ class Runs:
 
     async def started(self, id_or_start: str) -> tuple[BuildRun, Project]:
         run, project = await self.row(await self.full_id(id_or_start)) or (None, None)
+        if run and run.imported:
+            raise only_a_transcript(run.id, "team or files")
         if not (run and run.template and project):
             raise BadInput(f"Run {id_or_start} never started, so nothing can go on from it.")
         return run, project
+
+    async def is_imported(self, run_id: str) -> bool:
+        return bool(await self._pool.fetchval("SELECT imported IS NOT NULL FROM build_runs WHERE id = $1", run_id))
+
+    async def refuse_imported(self, run_id: str, lacks: str) -> None:
+        if await self.is_imported(run_id):
+            raise only_a_transcript(run_id, lacks)
 
     async def full_id(self, start: str) -> str:
         """The one run whose id is, or starts with, `start`."""

@@ -67,6 +67,7 @@ class BuildRun(SQLModel, table=True):
     sandbox_choice: str | None = None
     recording: dict[str, Any] | None = json_column()
     finishing_phase: int = 0
+    imported: dict[str, Any] | None = json_column()  # Such a run has no workflow, team or project.
 
     # Pinned when a worker admits the run.
     execution: str | None = None

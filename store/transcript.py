@@ -32,6 +32,7 @@ class Exchange:
     follow_ups: list[str] = field(default_factory=list)
     size: int = 0
     image_bytes: int = 0
+    is_carried: bool = False  # From an earlier run's conversation.
     encoded: dict[tuple[str, bool], bytes] = field(default_factory=dict)  # By wire format, so each is encoded once.
 
 
@@ -62,9 +63,13 @@ class Transcript:
         return self.start.agent
 
     @property
+    def own_exchanges(self) -> list[Exchange]:
+        return [exchange for exchange in self.exchanges if not exchange.is_carried]
+
+    @property
     def answer(self) -> str:
         """What the agent said last, through `reply` if it used it."""
-        if not self.exchanges:
+        if not self.exchanges or self.exchanges[-1].is_carried:
             return ""
         last = self.exchanges[-1]
         replies = [call.input.get("message") for call in last.calls if call.name == "reply"]
@@ -73,6 +78,8 @@ class Transcript:
     @property
     def opening(self) -> str:
         """The first message: the task word for word, then what compaction has kept of the work since."""
+        if self.exchanges and self.exchanges[0].is_carried:  # The task comes after those.
+            return self.summary
         return f"{self.task}\n\n# Your work so far\n\n{self.summary}" if self.summary else self.task
 
     def apply(self, item: ev.Logged) -> None:
@@ -80,10 +87,10 @@ class Transcript:
             self.last_request = max(self.last_request, int(request))
         match event := item.event:
             case ev.UserMessage() | ev.SystemMessage():
-                self._hear(text_of(event.content))
+                self.hear(text_of(event.content))
             case ev.SteerDelivered():
                 self.steers[event.steer_id] = event.text
-                self._hear(_steer(event.steer_id, event.text))
+                self.hear(_steer(event.steer_id, event.text))
             case ev.PermissionDecided(allowed=True):
                 self.granted.add(event.tool)
             case ev.ModelRequestEnd(purpose="turn"):
@@ -98,10 +105,12 @@ class Transcript:
                 self._grow(str(event.input)).calls.append(event)
                 self.tool_calls[event.name] += 1
             case ev.ToolResult():
-                images = [len(block.data) for block in event.content if isinstance(block, ImageBlock)]
-                self._grow(text_of(event.content), len(images)).results[event.tool_use_id] = event
-                self.exchanges[-1].image_bytes += sum(images)
+                self._count(event).results[event.tool_use_id] = event
                 self.seen |= event.seen
+            case ev.ConversationCarried():
+                self.summary = event.opening  # Which a compaction then folds into its own.
+            case ev.ExchangeCarried():
+                self._carry(item.seq, event)
             case ev.HookRan():
                 self._heed(event)
             case ev.ArtifactWritten():
@@ -119,10 +128,24 @@ class Transcript:
                 self.exchanges_size = sum(exchange.size for exchange in self.exchanges)
                 self.just_compacted, self.counted = True, None
 
-    def _hear(self, text: str) -> None:
+    def _carry(self, seq: int, past: ev.ExchangeCarried) -> None:
+        results = {result.tool_use_id: result for result in past.results}
+        self.exchanges.append(Exchange(seq, {}, past.text, past.calls, results, [*past.follow_ups], is_carried=True))
+        for text in (past.text, *past.follow_ups, *(str(call.input) for call in past.calls)):
+            self._grow(text)
+        for result in past.results:
+            self._count(result)
+
+    def _count(self, result: ev.ToolResult) -> Exchange:
+        images = [len(block.data) for block in result.content if isinstance(block, ImageBlock)]
+        self.exchanges[-1].image_bytes += sum(images)
+        return self._grow(text_of(result.content), len(images))
+
+    def hear(self, text: str) -> None:
+        is_task = not self.exchanges or self.exchanges[-1].is_carried
         if self.exchanges:
-            self._grow(text).follow_ups.append(text)
-        else:
+            self._grow("" if is_task else text).follow_ups.append(text)
+        if is_task:
             self.task = "\n\n".join(filter(None, [self.task, text]))
             self.opening_size = len(self.agent.system_prompt.encode()) + len(self.task.encode())
 

@@ -68,7 +68,7 @@ class ConstrainedTurn:
     def _as_read(self, path: str) -> str | None:
         reads = (
             exchange.results[call.tool_use_id]
-            for exchange in reversed(self._transcript.exchanges)
+            for exchange in reversed(self._transcript.own_exchanges)
             for call in exchange.calls
             if call.name == "read_file" and call.input.get("path") == path
         )

@@ -30,7 +30,7 @@ def _one_of(paths: Sequence[str]) -> dict[str, Any]:
 
 def _needs_writing(transcript: Transcript, path: str) -> bool:
     """Not written yet, or not since the operator last spoke."""
-    for exchange in reversed(transcript.exchanges):
+    for exchange in reversed(transcript.own_exchanges):
         if exchange.follow_ups and transcript.steers:
             return True
         if any(call.name == "write_file" and call.input.get("path") == path for call in exchange.calls):
@@ -51,7 +51,7 @@ def _next_owed_path(transcript: Transcript) -> dict[str, Any] | None:
 def menu(transcript: Transcript, tools: Sequence[Tool], *, small: bool) -> Menu:
     """An empty menu means that the work is done."""
     options: Menu = {tool.name: dict(tool.schema) for tool in tools}
-    tried = {call.input.get("path") for e in transcript.exchanges for call in e.calls if call.name == "read_file"}
+    tried = {call.input.get("path") for e in transcript.own_exchanges for call in e.calls if call.name == "read_file"}
     unread = [path for path in transcript.start.relevant_files[:_MOST_FILES_READ_FIRST] if path not in tried]
     if unread and "read_file" in options and not transcript.summary:
         return {"read_file": _taking(path=_one_of(unread[:1]))}
@@ -68,7 +68,7 @@ def menu(transcript: Transcript, tools: Sequence[Tool], *, small: bool) -> Menu:
         return others | {"write_file": _taking(path=owed)}
     if small and transcript.written:
         return {}
-    last_calls = [call.name for exchange in transcript.exchanges[-1:] for call in exchange.calls]
+    last_calls = [call.name for exchange in transcript.own_exchanges[-1:] for call in exchange.calls]
     if transcript.start.owed and last_calls == ["write_file"] and len(options) > 1:
         del options["write_file"]  # Having delivered, it would write the same again, and has seen no reason to.
         return options

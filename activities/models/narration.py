@@ -24,8 +24,8 @@ def _call(call: ev.ToolUse, result: ev.ToolResult, limit: int | None) -> str:
     told, path = clipped(text_of(result.content), limit), call.input.get("path")
     if call.name == "read_file" and not result.is_error:
         return f"The file {path} contains:\n{fenced(told)}"
-    if call.name == "write_file" and not result.is_error:
-        return f"You wrote {path}:\n{fenced(clipped(call.input['content'], limit))}\n{told}"
+    if call.name == "write_file" and not result.is_error and isinstance(content := call.input.get("content"), str):
+        return f"You wrote {path}:\n{fenced(clipped(content, limit))}\n{told}"
     outcome = "It failed" if result.is_error else "The result"
     return f"You called {call.name} with {clipped(as_text(call.input), limit)}. {outcome}:\n{fenced(told)}"
 

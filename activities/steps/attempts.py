@@ -22,6 +22,7 @@ from ..services import PinnedRun, Services
 from ..tools.catalog import tools_of
 from ..tools.memory import MEMORY_TOOLS
 from .briefing import Briefing, Handover, surroundings
+from .continuing import carried_over
 from .guidance import project_instructions, skills_of
 from .owing import Debt, owed_by_node, owed_on_plan_step, owed_on_task
 from .plans import declared_plan, in_words
@@ -79,6 +80,8 @@ class AttemptActivities:
         if await services.log.at(position):
             return
         brief = await self._briefing(run, attempt)
+        earlier = run.options.follow_up if run.options.with_conversation and not origin else None
+        carried = await carried_over(services.store, earlier, brief.agent) if earlier else []
         task = await consult(services, run, "subagent_start", position, brief.agent.id, str(brief), kind=step.kind)
         depth = origin and (await services.transcript(run, origin.thread)).start.depth + 1
         async with services.recording(run) as (recorded, files):
@@ -110,6 +113,7 @@ class AttemptActivities:
                     relevant_files=relevant[:_MOST_RELEVANT_FILES],
                     refusal=task.refusal,
                 ),
+                *carried,
                 ev.UserMessage(content=as_blocks(task.value)),
                 *([ev.Notice(text=brief.debt.remark)] if brief.debt.remark else []),
             )

@@ -21,6 +21,7 @@ async def snapshot_meant(store: Store, wish: Restore) -> str:
     if not (wish.undo or to):
         if began := first(await store.log.at(Position(run_id, None, "workspace")), ev.WorkspaceRecorded):
             return began.snapshot
+        await store.runs.refuse_imported(run_id, "recorded files")
         raise BadInput(f"Run {run_id} never reached its workspace.")
     for item in await store.log.about(run_id, "workspace.restored"):
         past = only([item.event], ev.WorkspaceRestored)

@@ -44,7 +44,7 @@ class Receipt(Public):
 
 
 def shown(client: Longshift, run: Run) -> RunOut:
-    return RunOut(**dict(run), temporal_url=client.temporal_url(quote(run.id, safe="")))
+    return RunOut(**dict(run), temporal_url=None if run.imported else client.temporal_url(quote(run.id, safe="")))
 
 
 @router.get("")

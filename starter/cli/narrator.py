@@ -8,6 +8,7 @@ from ...activities.network.rules import Denied
 from ...activities.tools.declaration import label
 from ...ontology import events as ev
 from ...ontology.content import one_line, text_of
+from ...ontology.imports import IMPORTED
 from ...ontology.obligations import parse_all
 from ...ontology.plans import Plan
 from ...ontology.runs import RunStatus, StepKind, StepStatus, Usage
@@ -81,6 +82,8 @@ class Narrator:
                 return [(event.agent.id, "bold cyan"), (about, "dim")]
             case ev.ModelRequestEnd():
                 self._usage += event.model_usage
+            case ev.UserMessage() if (started := self._threads.get(thread)) and started.agent.slot == IMPORTED:
+                return [(f"> {one_line(text_of(event.content), 200)}", "magenta")]
             case ev.AgentMessage():
                 return [(one_line(text_of(event.content), 200), "italic")]
             case ev.ToolUse():
@@ -133,6 +136,8 @@ def _remark(event: ev.Event) -> Parts | None:
             return [(f"check {one_line(event.command)}", "dim" if event.exit_code == 0 else "red")]
         case ev.ContextCompacted():
             return [("conversation compacted", "dim")]
+        case ev.ConversationCarried():
+            return [(f"goes on with the conversation of {event.run}", "dim")]
         case ev.ContextLimited(overflowed=True):
             return [(f"the model's real context window is about {event.window} tokens", "yellow")]
         case ev.SandboxStarted():

@@ -39,7 +39,9 @@ async def artifacts(run: RunId, path: str | None = None, /, *, json: Json = Fals
     from .session import connected
 
     async with connected() as client:
-        found = await (await client.run(run)).artifacts(path)
+        handle = await client.run(run)
+        await (await client.store()).runs.refuse_imported(handle.id, "recorded files")
+        found = await handle.artifacts(path)
     if json:
         print_json(found)
     elif not found:
@@ -119,6 +121,7 @@ async def replay(*runs_or_files: str, export: Path | None = None, json: Json = F
                     not (family := [history async for history in histories.family(temporal, workflow_id)])
                     and runs_or_files
                 ):
+                    await store.runs.refuse_imported(workflow_id, "workflow history")
                     raise BadInput(f"Temporal has no history of {workflow_id}.")
                 found += family
     found = list({history.run_id: history for history in found}.values())

@@ -94,13 +94,39 @@ async def run(
 
 
 async def follow_up(
-    run: RunId, message: Text, /, *, model: Model = None, detach: Detach = False, json: Json = False
+    run: RunId,
+    message: Text,
+    /,
+    *,
+    model: Model = None,
+    template: str | None = None,
+    workspace: str | None = None,
+    with_conversation: bool = False,
+    detach: Detach = False,
+    json: Json = False,
 ) -> int:
-    """Go on with a run's team, files and conversation in a new run."""
+    """Go on with a run's team, files and conversation in a new run.
+
+    Parameters
+    ----------
+    template
+        Another team to go on with. After an imported run it is solo, unless you name one.
+    workspace
+        The folder to work in, after an imported run. Without it, the run gets a new one.
+    with_conversation
+        Give the agents the run's messages and tool results, not only its summary.
+        After an imported run they always get them.
+    """
     from .session import attend, connected, text_or_input
 
     async with connected() as client:
-        handle = await (await client.run(run)).follow_up(text_or_input(message), overrides={"modelId": model})
+        handle = await (await client.run(run)).follow_up(
+            text_or_input(message),
+            template=template,
+            workspace=workspace,
+            with_conversation=with_conversation,
+            overrides={"modelId": model},
+        )
         return await attend(client, handle, detach=detach, json=json)
 
 

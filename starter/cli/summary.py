@@ -1,6 +1,7 @@
 """A run in a few lines."""
 
 from ...ontology.content import one_line
+from ...ontology.imports import SOURCE_NAMES
 from ...ontology.operators import YES_OR_NO, Question, QuestionKind
 from ...ontology.plans import Plan
 from ...ontology.runs import FileChange, Lineage, RunStatus, StepStatus, Usage
@@ -52,7 +53,7 @@ def print_outcome(run: Run, temporal_url: str | None) -> None:
     if run.workspace:
         out.print(line(("Workspace  ", "dim"), run.workspace))
     print_files(run.files)
-    if temporal_url:
+    if temporal_url and not run.imported:
         out.print(line(("Temporal   ", "dim"), temporal_url))
 
 
@@ -80,6 +81,8 @@ def print_steps(run: Run) -> None:
     out.print(line((run.id, "bold"), f"  {run.title}"))
     facts = {"template": run.template, "project": run.project, "sandbox": run.sandbox, "started by": run.source_agent}
     out.print(line((", ".join(f"{name} {value}" for name, value in facts.items() if value), "dim")))
+    if source := run.imported:
+        out.print(line((f"A session of {SOURCE_NAMES[source.format]}, imported from {source.path}", "dim")))
     if run.lineage:
         out.print(line((lineage_in_words(run.lineage), "dim")))
     rows = [

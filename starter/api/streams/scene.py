@@ -16,7 +16,10 @@ from .messages import Said, said_in_log, whole_message
 
 Item = ag.BaseEvent | Said
 
-_BOOKKEEPING = (ev.QuestionAnnounced, ev.AnswerReceived, ev.WorkspaceRecorded, ev.ToolStarted, ev.ThreadStopped)
+_BOOKKEEPING = (
+    *(ev.QuestionAnnounced, ev.AnswerReceived, ev.WorkspaceRecorded, ev.ToolStarted, ev.ThreadStopped),
+    *(ev.ExchangeCarried, ev.EntryKept),
+)
 _CALL = re.compile(r"c\d{8,}(?=/)")
 
 
@@ -109,7 +112,7 @@ class Scene:
                 self._put(self.threads[thread]._replace(has_spoken=isinstance(item.event, ev.AgentMessage)))
             return [said]
         match event := item.event:
-            case ev.UserMessage() if not thread:
+            case ev.UserMessage() if not (thread and (item.part or owner)):  # A task is logged with its thread's start.
                 return [*whole_message(item.position, "user", text_of(event.content))]
             case ev.SteerQueued():
                 return [*whole_message(f"steer/{event.steer_id}", "user", event.text)]

@@ -1,15 +1,17 @@
-import { post } from "../../core/api.js";
+import { all, post } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { ask, confirmed } from "../../ui/dialog.js";
 import { field, select } from "../../ui/forms.js";
 import { button } from "../../ui/parts.js";
 import { modelField, starter } from "../../ui/starting.js";
 import { isOver } from "../../ui/status.js";
+import { teamOption } from "../../ui/team-summary.js";
 import { publish } from "./publishing.js";
 import { lastAttempts } from "./steps.js";
 
 /** The finished steps, as numbers and labels. Without a plan they count up, anew in each try at an outcome. */
 export function forkPoints(run) {
+  if (run.imported) return [];
   const own = lastAttempts(run).filter((step) => !step.parentThreadId);
   const steps = run.plan
     ? run.plan.steps.map((step) => [step.stepNumber, step.description, step.status])
@@ -30,11 +32,20 @@ function fork(watch, points) {
   return ask("Fork this run", fields, "Start fork", send);
 }
 
-function followUp(watch) {
+async function followUp(watch) {
   const start = starter(`${watch.address}/follow-up`);
-  const hint = "The same team goes on in the same workspace, and knows what this run did.";
-  const fields = [field("What next?", h("textarea", { name: "message", required: true }), hint), modelField()];
-  return ask("Follow up", fields, "Start follow-up", ({ message, model }) => start({ message }, model));
+  const { imported } = watch.run;
+  const hint = imported
+    ? "A team goes on with this conversation, in a new and empty workspace."
+    : "The same team goes on in the same workspace, and knows what this run did.";
+  const teams = imported && (await all("/templates")).map(teamOption);
+  const fields = [
+    field("What next?", h("textarea", { name: "message", required: true }), hint),
+    imported && field("Team", select(teams, { name: "template", value: "solo" })),
+    modelField(),
+  ];
+  const send = ({ message, template, model }) => start({ message, template }, model);
+  return ask("Follow up", fields, "Start follow-up", send);
 }
 
 export function actions(watch, points) {
@@ -57,6 +68,6 @@ export function actions(watch, points) {
     ],
     points.length > 0 && button("Fork", () => fork(watch, points), { symbol: "fork" }),
     button("Follow up", () => followUp(watch), { symbol: "arrow" }),
-    button("Publish", () => publish(watch), { symbol: "globe" }),
+    !watch.run.imported && button("Publish", () => publish(watch), { symbol: "globe" }),
   ];
 }

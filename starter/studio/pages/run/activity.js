@@ -16,6 +16,7 @@ function outcome(result, error, notes) {
 
 /** Stay with the agent on show while it works. Then move to the newest one that does, or else to the last. */
 function worthFollowing(run, shown) {
+  if (run.imported) return run.steps[0]?.threadId;
   const running = run.steps.filter((step) => step.status === "Running");
   const working = running.filter((step) => !running.some((other) => other.parentThreadId === step.threadId));
   return (working.find((step) => step.threadId === shown) ?? working.at(-1) ?? run.steps.at(-1))?.threadId;

@@ -7,6 +7,8 @@ import { runStatus } from "../../ui/status.js";
 import { actions, forkPoints } from "./actions.js";
 import { livePreviews } from "./publishing.js";
 
+const SOURCES = { pi: "Pi", claude: "Claude Code" };
+
 function origin({ run, relation, afterStep }) {
   const words = relation === "fork" ? `Forked after step ${afterStep}` : "Follows an earlier run";
   return h("a", { href: path`#/runs/${run}` }, words);
@@ -15,6 +17,7 @@ function origin({ run, relation, afterStep }) {
 function facts(run) {
   const all = [
     run.template,
+    run.imported && h("span", { title: run.imported.path }, `Imported from ${SOURCES[run.imported.format]}`),
     namedProject(run.project, run.id) &&
       h("a", { href: path`#/runs?project=${run.project}`, "data-key": "project" }, run.project),
     moment(run.createdAt),

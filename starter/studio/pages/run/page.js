@@ -16,6 +16,7 @@ const PANELS = {
   Cost: async () => (await import("./cost.js")).cost,
   Log: async () => (await import("./records.js")).log,
 };
+const NOT_IMPORTED = ["Gates", "Files"];
 
 function panelOf(load, watch, page) {
   const node = h("div.run-panel");
@@ -34,7 +35,8 @@ export default async function runPage(page) {
   const watch = new Watch(await get(path`/runs/${page.params.id}`), page.signal);
   watch.onRun((run) => page.title(run.title));
 
-  const panels = Object.entries(PANELS).map(([name, load]) => {
+  const offered = Object.entries(PANELS).filter(([name]) => !(watch.run.imported && NOT_IMPORTED.includes(name)));
+  const panels = offered.map(([name, load]) => {
     let node;
     return [name, () => (node ??= panelOf(load, watch, page))];
   });

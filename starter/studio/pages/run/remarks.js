@@ -23,6 +23,9 @@ export const REMARKS = {
   "user.signal_rejected": remark("alert", (e) => `The signal ${e.signal} was rejected: ${e.reason}`, "bad"),
   "user.follow_up": remark("arrow", (e) => h("a", { href: path`#/runs/${e.new_run_id}` }, "A follow-up was queued")),
   "agent.thread_context_compacted": remark("info", () => "The conversation was compacted"),
+  "agent.conversation_carried": remark("arrow", (e) =>
+    h("a", { href: path`#/runs/${e.run}` }, "Goes on with an earlier conversation"),
+  ),
   "agent.thread_context_limited": remark("info", (e) => `The model holds about ${number(e.window)} tokens`),
   "hook.ran": remark("shield", (e) => `Hook ${e.hook} (${e.on}): ${e.decision}. ${e.reason}`),
   "decision.made": remark("fork", (e) => `Decision: ${e.chosen_value ?? e.outcome}, ${e.action}`),

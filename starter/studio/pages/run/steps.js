@@ -12,6 +12,7 @@ const KINDS = {
   subagent: "Subagent",
   discussion: "Discussion",
   synthesis: "Sums up",
+  branch: "Abandoned branch",
 };
 
 /** A thread's id is its step's key and the number of the attempt. */

@@ -34,12 +34,18 @@ const SPEECH = {
   "user.steer_delivered": (event) => h("div.steered", h("b", "Steered"), h("p.verbatim", event.text)),
 };
 const DRAWN = { ...REMARKS, ...VERDICTS, ...SPEECH };
+const AS_IMPORTED = {
+  ...DRAWN,
+  "user.message": (event) => h("div.steered", h("b", "User"), h("p.verbatim", textOf(event.content))),
+  "system.message": (event) => aside("Context", textOf(event.content)),
+  "agent.thread_context_compacted": (event) => aside("Compacted", event.summary),
+};
 
 /** A call and its result share a card, though a page may begin between the two. */
-function entries() {
+function entriesBy(drawn) {
   const [cards, results] = [new Map(), new Map()];
   return (event) => {
-    if (event.type in DRAWN) return DRAWN[event.type](event);
+    if (event.type in drawn) return drawn[event.type](event);
     const id = event.tool_use_id;
     const isCall = event.type === "agent.tool_use";
     if (isCall && event.name === "reply" && typeof event.input.message === "string") {
@@ -60,6 +66,7 @@ function entries() {
 export function transcript(watch, choose) {
   const [head, tail] = [h("header"), h("div.drafts")];
   const types = [...Object.keys(DRAWN), "agent.tool_use", "agent.tool_result"];
+  const entries = () => entriesBy(watch.run.imported ? AS_IMPORTED : DRAWN);
   const events = feed(watch, { label: "Transcript", types, entries, tail, nothing: "No agent has started yet." });
   const node = h("section.card.transcript", head, events.node, steerBox(watch));
   let thread = null;
