@@ -21,7 +21,7 @@ from ..store.log import Position, only
 from ..store.tables import BuildRun, Project
 from .agents import settle_agents
 from .bindings import bound, with_versions
-from .lineage import find_cut
+from .lineage import find_cut, followed_up
 from .models.slots import NoSlots, Slots
 from .sandbox.mounts import require_allowed
 from .saved import template_of
@@ -77,23 +77,21 @@ class AdmissionActivities:
     async def _completed(self, row: BuildRun, request: RunRequest) -> RunRequest:
         """The request with what a fork or a follow-up takes from its earlier run filled in."""
         store = self._services.store
-        if request.goes_on_from:
-            source, project = await store.runs.started(request.goes_on_from)
-            taken: dict[str, object] = {"template": request.template or source.template}
-            if request.fork:
-                await find_cut(store, point := request.fork.model_copy(update={"run": source.id}))
-                if project.host != self._services.settings.host_id and not store.blobs.bucket:
-                    raise BadInput(f"Run {source.id} has its files on host {project.host}. Give that as `host`.")
-                if request.project and await store.runs.project_named(request.project):
-                    raise BadInput(f"A fork needs a new project, and {request.project!r} exists.")
-                asked = only(await store.log.at(Position(source.id, None, "request")), ev.UserMessage)
-                outcome = request.outcome or RunOptions.model_validate(source.options).outcome
-                taken |= {"fork": point, "message": request.message or text_of(asked.content), "outcome": outcome}
-            else:
-                taken |= {"project": project.name, "follow_up": source.id}
-                lineage = ev.Descended(lineage=Lineage(run=source.id, relation="follow_up"))
-                await store.log.append(Position(row.id, None, "lineage"), lineage)
-            request = request.model_copy(update=taken)
+        if request.follow_up:
+            request = await followed_up(store, request)
+            lineage = ev.Descended(lineage=Lineage(run=request.follow_up or "", relation="follow_up"))
+            await store.log.append(Position(row.id, None, "lineage"), lineage)
+        elif request.fork:
+            source, project = await store.runs.started(request.fork.run)
+            await find_cut(store, point := request.fork.model_copy(update={"run": source.id}))
+            if project.host != self._services.settings.host_id and not store.blobs.bucket:
+                raise BadInput(f"Run {source.id} has its files on host {project.host}. Give that as `host`.")
+            if request.project and await store.runs.project_named(request.project):
+                raise BadInput(f"A fork needs a new project, and {request.project!r} exists.")
+            asked = only(await store.log.at(Position(source.id, None, "request")), ev.UserMessage)
+            outcome = request.outcome or RunOptions.model_validate(source.options).outcome
+            taken = {"template": source.template, "fork": point, "outcome": outcome}
+            request = request.model_copy(update=taken | {"message": request.message or text_of(asked.content)})
         return request
 
     async def _admit(self, row: BuildRun, request: RunRequest) -> None:

@@ -38,6 +38,7 @@ def _hunks(path: str, before: list[str] | None, after: list[str] | None, *, exis
 
 
 async def diff(store: Store, settings: Settings, run_id: str, step: int | None, path: str | None = None) -> str:
+    await store.runs.refuse_imported(run_id, "recorded files")
     snapshots = Snapshots(store, settings)
     before, after = await (
         _ends_of_run(store, snapshots, run_id) if step is None else _ends_of_step(store, snapshots, run_id, step)

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from ..activities.models.slots import own_slot
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, Conflict, LongshiftError, NotFound
+from ..ontology.imports import ImportReport
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
 from ..ontology.operators import YES_OR_NO, Finishing, Question, finishing_workflow_id, meaning
 from ..ontology.recordings import Recording
@@ -164,6 +165,12 @@ class Longshift:
                 static_summary=title[:60] or None,
             )
         return RunHandle(self, launch.id)
+
+    async def import_transcript(self, path: str | Path) -> ImportReport:
+        """Store a session of Pi, Claude Code or the Claude Agent SDK as a finished run. Raises BadInput."""
+        from .importing.transcripts.loading import import_transcript
+
+        return await import_transcript(self, Path(path).expanduser())
 
     async def run(self, run_id: str) -> RunHandle:
         """An existing run, by its id or the start of it."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from ..activities.agents import settle_agents
+from ..activities.lineage import followed_up
 from ..activities.models.slots import Slots
 from ..activities.sandbox.mounts import require_allowed
 from ..activities.saved import read_template, template_of
@@ -85,15 +86,31 @@ async def plan_launch(
     return Launch(request.model_copy(update={"template": written, **place}), local_models, recording)
 
 
+async def plan_follow_up(
+    client: "Longshift", run: str, fields: dict[str, Any], template: Template | None, workspace: str | Path | None
+) -> Launch:
+    """For the home's owner, as `plan_launch` is."""
+    request = request_of(fields | {"followUp": run})
+    changes: dict[str, Any] = {}
+    if template is not None:
+        changes["template"], _, _ = await load_named(client, template, request.overrides)
+    if workspace is not None:
+        await followed_up(await client.store(), request.model_copy(update={"workspace": str(workspace)}))
+        changes |= {"workspace": str(register(client.settings, workspace)), "host": client.settings.host_id}
+    return await plan_request(client, request.model_copy(update=changes))
+
+
 async def plan_request(client: "Longshift", request: RunRequest) -> Launch:
     """For a request as any Temporal client could send it, which reaches no more of this machine than that could."""
     store, settings = await client.store(), client.settings
     saved, changes = await store.library.read(), dict[str, Any]()
     written = None
-    if request.goes_on_from:
-        row, project = await store.runs.started(request.goes_on_from)
+    if request.follow_up:
+        written = await template_of(store, await followed_up(store, request))
+    elif request.fork:
+        row, project = await store.runs.started(request.fork.run)
         written = row.template
-        if request.fork and not settings.blob_url:  # No other host has its files.
+        if not settings.blob_url:  # No other host has its files.
             changes["host"] = project.host
     if written is None or request.template is not None:
         changes["template"] = written = await template_of(store, request)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .deployments import Deployments
     from .hosts import Hosts
     from .idempotency import Idempotency
+    from .imports import Imports
     from .knowledge import KnowledgeStore
     from .library import SavedLibrary
     from .managed import Managed
@@ -156,6 +157,12 @@ class Store:
         from .previews import Previews
 
         return Previews(self.runs, self._notices)
+
+    @cached_property
+    def imports(self) -> "Imports":
+        from .imports import Imports
+
+        return Imports(self._pool)
 
     @cached_property
     def hosts(self) -> "Hosts":

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException
 from pydantic import Field
@@ -39,6 +39,8 @@ class Fork(_Descent):
 
 class FollowUp(_Descent):
     message: str
+    template: str | dict[str, Any] | None = None
+    with_conversation: bool = False
 
 
 class _Starter:

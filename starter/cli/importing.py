@@ -17,9 +17,14 @@ async def import_(path: str, /, *, json: Json = False) -> int:
 
 
 async def _transcript(path: Path, json: bool) -> int:
-    from ...ontology.errors import BadInput
+    from .import_report import print_report
+    from .output import print_json
+    from .session import connected
 
-    raise BadInput(f"{path}: is nothing that can be imported.")
+    async with connected() as client:
+        found = await client.import_transcript(path)
+    print_json(found) if json else print_report(found)
+    return 0
 
 
 COMMANDS = (import_,)
