@@ -10,6 +10,7 @@ from sqlmodel import col, func, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 from temporalio import activity
 
+from ..composition.inputs import with_inputs
 from ..composition.loading import load
 from ..ontology import events as ev
 from ..ontology.access import Binding
@@ -100,6 +101,7 @@ class AdmissionActivities:
         saved = await services.store.library.read()
         library, settings = services.library.with_roles(saved.roles), saved.defaults.over(settings)
         loaded = load(await template_of(services.store, request), library, request.overrides)
+        loaded.template.team = with_inputs(loaded.template.team, message)
         saved.defaults.fill(loaded.template.team)
         loaded.template.team.finishing_phase = row.finishing_phase
         require_allowed(loaded.template.team, settings)

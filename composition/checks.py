@@ -61,6 +61,8 @@ def broken_references(team: TeamConfig, library: Library) -> Iterator[str]:
     for index, step in enumerate(team.plan_steps or ()):
         if step.agent_id not in ids:
             yield f"team.plan_steps[{index}].agent_id: no node {step.agent_id!r}. {choices(step.agent_id, ids)}"
+        if (latest := max(step.depends_on or [0])) > index:
+            yield f"team.plan_steps[{index}].depends_on: step {latest} does not come before this one, step {index + 1}."
     for index, edge in enumerate(team.edges):
         for key, name in (("from", edge.source), ("to", edge.to)):
             if name not in ids:

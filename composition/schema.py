@@ -179,6 +179,8 @@ class DeclaredStep(Block):
     description: str = ""
     required_outputs: list[Output] | None = omitted_when(None)
     """Owed instead of the node's outputs."""
+    depends_on: list[Positive] | None = omitted_when(None)
+    """Earlier steps, from 1, whose results it is told besides that of the step before it."""
     check: str | None = omitted_when(None)
 
 
@@ -243,6 +245,8 @@ class TeamConfig(Block):
     enforce_node_required_output: bool = False
     plan_serial_steps: bool = False
     plan_steps: list[DeclaredStep] | None = None
+    inputs: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]] | None = omitted_when(None)
+    """Names that stand in braces in prompts, steps and outputs. Each run's message gives their values."""
     gpu_services: Annotated[list[str] | None, UNSUPPORTED] = None
     template_id: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
     image_model: Annotated[str | None, UNSUPPORTED] = None

@@ -15,6 +15,7 @@ from ..activities.sandbox.mounts import require_allowed
 from ..activities.saved import read_template, template_of
 from ..activities.tools.catalog import load_library
 from ..activities.workspace.access import permitted, register
+from ..composition.inputs import with_inputs
 from ..composition.library import Library
 from ..composition.loading import Loaded, UnknownName, load, read_named
 from ..ontology.errors import BadInput, problems_in
@@ -81,6 +82,7 @@ async def plan_launch(
     """For the home's owner, who may name any file as a template and any folder as a workspace."""
     settings, request = client.settings, request_of(fields | {"template": {}})
     written, loaded, library = await load_named(client, template, request.overrides)
+    with_inputs(loaded.template.team, request.message or "")
     local_models = [] if recording else _check(settings, library, loaded)
     place = {} if workspace is None else {"workspace": str(register(settings, workspace)), "host": settings.host_id}
     return Launch(request.model_copy(update={"template": written, **place}), local_models, recording)
@@ -120,6 +122,7 @@ async def plan_request(client: "Longshift", request: RunRequest) -> Launch:
         changes |= {"workspace": str(permitted(settings, request.workspace)), "host": settings.host_id}
     library = load_library(settings).with_roles(saved.roles)
     loaded = load(written, library, request.overrides)
+    with_inputs(loaded.template.team, request.message or "")
     return Launch(request.model_copy(update=changes), _check(saved.defaults.over(settings), library, loaded))
 
 

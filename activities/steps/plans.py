@@ -24,6 +24,7 @@ def declared_plan(team: TeamConfig, goal: str, lent: list[PlanStep]) -> Plan:
                 step_number=number,
                 description="\n".join(words) or "Do your part of the request.",
                 assigned_agent_id=declared.agent_id,
+                depends_on=declared.depends_on or [],
                 required_outputs=declared.required_outputs,
                 check=declared.check,
             )
