@@ -1,12 +1,12 @@
 """What a project tells its agents: instruction files, which they always have, and skills, which they load."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from ...composition import front_matter
 from ...composition.containers import SKILLS
 from ...composition.schema import TeamNode
 from ...ontology.content import one_line
@@ -48,21 +48,11 @@ def project_instructions(folder: Folder) -> str:
 
 def parse_skill(text: str, place: str) -> tuple[str, Skill]:
     """Raises ValueError."""
-    import yaml
-
-    if not (parts := re.match(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", text, re.DOTALL)):
-        raise ValueError("it must start with a block between two lines of ---")
-    try:
-        head = yaml.load(parts[1], yaml.BaseLoader)  # Every value stays text.
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(
-            f"its first block is not YAML ({one_line(str(error), 80)}). Quote a value with a colon"
-        ) from None
-    fields = {str(key).lower(): value for key, value in head.items()} if isinstance(head, dict) else {}
+    fields, body = front_matter.split(text)
     name, description = fields.get("name") or place.rpartition("/")[2], fields.get("description")
     if not (isinstance(name, str) and isinstance(description, str) and description.strip()):
         raise ValueError("its first block needs a description")
-    return one_line(name, 64).lower(), Skill(one_line(description, 1024), parts[2].strip(), place)
+    return one_line(name, 64).lower(), Skill(one_line(description, 1024), body, place)
 
 
 def skills_of(workspace: Folder, settings: Settings, node: TeamNode | None) -> tuple[dict[str, Skill], list[str]]:
