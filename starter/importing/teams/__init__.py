@@ -1,0 +1,1 @@
+"""CrewAI projects and Claude Code agent folders, as templates."""
