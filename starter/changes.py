@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from collections.abc import Callable
 from difflib import unified_diff
 
 from ..activities.workspace.last_known import last_known
@@ -37,14 +38,21 @@ def _hunks(path: str, before: list[str] | None, after: list[str] | None, *, exis
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
-async def diff(store: Store, settings: Settings, run_id: str, step: int | None, path: str | None = None) -> str:
+async def diff(
+    store: Store,
+    settings: Settings,
+    run_id: str,
+    step: int | None,
+    path: str | None = None,
+    hide: Callable[[str], bool] = lambda _: False,
+) -> str:
     await store.runs.refuse_imported(run_id, "recorded files")
     snapshots = Snapshots(store, settings)
     before, after = await (
         _ends_of_run(store, snapshots, run_id) if step is None else _ends_of_step(store, snapshots, run_id, step)
     )
     paths = [one for one in differing_paths(before, after) if path is None or printable(one) == path.removeprefix("./")]
-    return "".join([await _patch(store.blobs, one, before.get(one), after.get(one)) for one in paths])
+    return "".join([await _patch(store.blobs, one, before.get(one), after.get(one)) for one in paths if not hide(one)])
 
 
 async def _ends_of_run(store: Store, snapshots: Snapshots, run_id: str) -> tuple[Manifest, Manifest]:

@@ -183,7 +183,7 @@ class Longshift:
         """All that waits for a person, oldest first."""
         return await (await self.store()).runs.questions()
 
-    async def answer(self, question_id: str, text: str) -> Question:
+    async def answer(self, question_id: str, text: str, *, by: str | None = None) -> Question:
         """Giving the same answer again changes nothing, and a different one raises BadInput."""
         runs = (await self.store()).runs
         if not (question := await runs.question(question_id)):
@@ -196,7 +196,7 @@ class Longshift:
             return found if (found := await runs.question(question_id)) and found.closed_at else None
 
         if not question.closed_at:
-            payload = {"id": question_id, "text": text, "by": self._guest or getpass.getuser()}
+            payload = {"id": question_id, "text": text, "by": self._guest or by or getpass.getuser()}
             await self.tell(question.workflow_id, lambda workflow: workflow.signal("answer", payload))
             question = await polled(closed, ACKNOWLEDGE_SECONDS) or question
         if question.closed_at and question.answer != meant:

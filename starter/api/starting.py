@@ -1,21 +1,18 @@
 """Starting runs."""
 
-import hashlib
-import json
-from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException
 from pydantic import Field
 
 from ...activities.lineage import find_cut
-from ...ontology.errors import Conflict
 from ...ontology.runs import Overrides, RunRequest, SourceAgent
 from ...ontology.saved import Sent, Token
-from ...store.idempotency import IdempotencyRecord
 from ..client import Longshift
 from ..handle import RunHandle
 from ..launch import Launch, plan_request, request_of
+from ..once import digest_of, launch_once
 from .context import Client, SeenRun, Who, require_project, seen_run
 from .runs import RunOut, shown
 
@@ -51,22 +48,9 @@ class _Starter:
         client = self._client.for_guest(self._who.name, request.source_agent)
         if self._key is None:
             return await client.launch(await plan_for(client, self._who, request))
-        store, launch = await client.store(), None
-        digest = hashlib.sha256(json.dumps(request.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
-        if not (record := await store.idempotency.find(self._who.name, self._key)):
-            launch = await plan_for(client, self._who, request)  # Bad input does not use a key up.
-            claim = IdempotencyRecord(caller=self._who.name, key=self._key, request_digest=digest, run_id=launch.id)
-            record = await store.idempotency.claim(claim)
-        if record.request_digest != digest:
-            raise Conflict("This Idempotency-Key was used with another request.")
-        row, _ = await store.runs.row(record.run_id) or (None, None)
-        if record.is_started and not row:
-            raise Conflict(f"This Idempotency-Key started run {record.run_id}, which has been deleted.")
-        if not (record.is_started or (row and (row.execution or row.finished_at))):
-            # The first request may be under way, or may have died halfway.
-            await client.launch(replace(launch or await plan_for(client, self._who, request), id=record.run_id))
-        await store.idempotency.mark_started(record)
-        return await seen_run(record.run_id, client, store, self._who)
+        digest, plan = digest_of(request.model_dump(mode="json")), partial(plan_for, client, self._who, request)
+        run_id, _ = await launch_once(client, self._who.name, self._key, digest, plan, "Idempotency-Key")
+        return await seen_run(run_id, client, await client.store(), self._who)
 
 
 async def plan_for(client: Longshift, who: Token, request: RunRequest) -> Launch:

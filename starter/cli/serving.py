@@ -134,4 +134,20 @@ async def revoke(name: str, /, *, json: Json = False) -> None:
     print_json({"revoked": name}) if json else print("Revoked.")
 
 
-COMMANDS = (open, serve, token_app)
+async def mcp(*, root: list[str] | None = None, allow_approvals: bool = False) -> None:
+    """Serve MCP on standard input and output, so that an editor's agent can start and operate runs.
+
+    Parameters
+    ----------
+    root
+        A folder under which the agent may name workspaces and template files. May be repeated. Without it, the
+        current folder, unless that holds your home folder.
+    allow_approvals
+        Let the agent approve restricted calls, tool requests and budgets, which are otherwise left to you.
+    """
+    from ..mcp.server import serve_on_stdio
+
+    await serve_on_stdio(root or [], allow_approvals)
+
+
+COMMANDS = (open, serve, mcp, token_app)

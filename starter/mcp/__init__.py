@@ -1,0 +1,1 @@
+"""Longshift as an MCP server, for the agent in an editor."""
