@@ -23,6 +23,7 @@ from ..store.tables import BuildRun, Project
 from .agents import settle_agents
 from .bindings import bound, with_versions
 from .lineage import find_cut, followed_up
+from .managed.attachments import attached_to
 from .models.slots import NoSlots, Slots
 from .sandbox.mounts import require_allowed
 from .saved import template_of
@@ -115,7 +116,7 @@ class AdmissionActivities:
         for agent in agents.values():
             slots.get(agent.slot)
         agents = await with_versions(services.store.access, loaded.template, agents)
-        roles = await services.store.access.roles()
+        roles = await services.store.access.roles() + (await attached_to(services.store, row.id)).roles()
         stands_in_for = await self._finished_by(row, request)
         for grant in loaded.grants:
             logger.info("%s: %s gets %s (%s)", row.id, grant.node, grant.tool, grant.reason)

@@ -75,6 +75,7 @@ class CredentialEntry(Public):
     vault: Name
     name: Name
     hosts: list[str]
-    header: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
+    header: Annotated[str, Field(pattern=r"^([A-Za-z0-9_-]{1,100}|\*)$")]
     template: Annotated[str, Field(pattern=r"^[!-~][ -~]{0,200}$")]
     variable: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")] | None = None
+    mcp_url: str | None = None

@@ -2,13 +2,14 @@
 
 import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from .hosts import HostPattern, pattern
 
 SECRET = "{secret}"
+ANY_HEADER = "*"  # Whichever a program has put the placeholder in.
 _PORTS = {"https": 443, "http": 80}
 
 
@@ -30,6 +31,11 @@ class Credential:
     template: str  # The header's value, with SECRET in the secret's place.
     variable: str | None  # Set to a placeholder in sandboxes, for programs that will not start without it.
     secret: str = field(repr=False)
+    mcp_url: str | None = None  # An MCP server that gets it, although commands that reach the same host do not.
+
+    @property
+    def placeholder(self) -> str:
+        return f"added-by-longshift-for-{self.variable}-on-the-way-out"
 
     @property
     def value(self) -> str:
@@ -50,8 +56,23 @@ class Credential:
         return {form.encode() for form in (*forms, self.value.rpartition(" ")[2]) if len(form) >= len(secret)}
 
 
-def headers_for(credentials: Iterable[Credential], scheme: str, host: str, port: int | None) -> dict[str, str]:
-    return {c.header.lower(): c.value for c in credentials if c.scheme_at(host, port or _PORTS[scheme]) == scheme}
+def headers_for(
+    credentials: Iterable[Credential], scheme: str, host: str, port: int | None, sent: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """Those to add or replace in a request that has the headers `sent`."""
+    headers: dict[str, str] = {}
+    for credential in (c for c in credentials if c.scheme_at(host, port or _PORTS[scheme]) == scheme):
+        if credential.header != ANY_HEADER:
+            headers[credential.header.lower()] = credential.value
+            continue
+        for name, value in (sent or {}).items():
+            if credential.placeholder in value:
+                headers[name] = headers.get(name, value).replace(credential.placeholder, credential.value)
+    return headers
+
+
+def headers_for_server(credentials: Iterable[Credential], url: str) -> dict[str, str]:
+    return {c.header.lower(): c.value for c in credentials if c.mcp_url and c.mcp_url.rstrip("/") == url.rstrip("/")}
 
 
 class Scrubber:

@@ -10,7 +10,7 @@ from sqlmodel import col, delete, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from ..ontology.access import AgentVersion, CredentialEntry, Role
-from ..ontology.credentials import SECRET, Credential, origin
+from ..ontology.credentials import ANY_HEADER, SECRET, Credential, origin
 from ..ontology.errors import BadInput, LongshiftError
 from .runs import Runs
 from .sealing import Sealer
@@ -68,16 +68,21 @@ class Access:
             return [CredentialEntry.model_validate(row, from_attributes=True) for row in rows]
 
     async def set_credential(self, entry: CredentialEntry, secret: str) -> None:
+        async with self._runs.session() as session, session.begin():
+            await session.merge(self.sealed(entry, secret))
+
+    def sealed(self, entry: CredentialEntry, secret: str) -> CredentialRow:
         if len(secret) not in _SECRET_LENGTHS or not (secret.isascii() and secret.isprintable()):
             raise BadInput(f"A secret is one line of {_SECRET_LENGTHS[0]} to {_SECRET_LENGTHS[-1]} ASCII characters.")
         if SECRET not in entry.template:
             raise BadInput(f"The header needs {SECRET} where the secret goes, as in 'X-Api-Key: {SECRET}'.")
+        if entry.header == ANY_HEADER and not entry.variable:
+            raise BadInput(f"The header {ANY_HEADER} needs a variable, whose placeholder the secret replaces.")
         try:
             list(map(origin, entry.hosts))
         except ValueError as error:
             raise BadInput(str(error)) from None
-        async with self._runs.session() as session, session.begin():
-            await session.merge(CredentialRow(**entry.model_dump(), sealed_secret=self._sealer.encrypt(secret)))
+        return CredentialRow(**entry.model_dump(by_alias=False), sealed_secret=self._sealer.encrypt(secret))
 
     async def remove_credential(self, vault: str, name: str) -> None:
         async with self._runs.session() as session, session.begin():
@@ -92,7 +97,9 @@ class Access:
             rows = await session.exec(query.order_by(CredentialRow.vault, CredentialRow.name))
             return {
                 f"{row.vault}/{row.name}": Credential(
-                    tuple(row.hosts), row.header, row.template, row.variable, self._sealer.decrypt(row.sealed_secret)
+                    *(tuple(row.hosts), row.header, row.template, row.variable),
+                    secret=self._sealer.decrypt(row.sealed_secret),
+                    mcp_url=row.mcp_url,
                 )
                 for row in rows
             }

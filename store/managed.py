@@ -106,7 +106,8 @@ async def row_in(
     session: AsyncSession, kind: str, resource_id: str, parent: str | None = None, *, lock: bool = False
 ) -> Resource:
     query = select(Resource).filter_by(type=kind, id=resource_id, **({"parent_id": parent} if parent else {}))
-    if resource_id.isprintable() and (row := (await session.exec(query.with_for_update() if lock else query)).first()):
+    is_named = f"{resource_id}{parent}".isprintable()
+    if is_named and (row := (await session.exec(query.with_for_update() if lock else query)).first()):
         return row
     raise Missing(kind, resource_id)
 

@@ -179,6 +179,7 @@ class CredentialRow(SQLModel, table=True):
     header: str
     template: str
     variable: str | None = None
+    mcp_url: str | None = None
     sealed_secret: str
 
 

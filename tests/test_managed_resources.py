@@ -144,3 +144,84 @@ def test_agents_and_an_environment_come_to_a_team(tmp_path):
     assert team.container_init_commands[-1].endswith(" 'six>=1; echo'")
     with pytest.raises(BadInput, match="blocks the MCP server"):
         template_for(cast, CloudConfig.model_validate({"type": "cloud", "networking": {"type": "limited"}}), settings)
+
+
+def test_a_vault_never_gives_a_secret_back(sdk, served_home):
+    vault, credentials = sdk.vaults.create(display_name="Ours", metadata={"a": "1"}), sdk.vaults.credentials
+    bearer = {"type": "static_bearer", "mcp_server_url": TRACKER["url"], "token": "planted-secret-1"}
+    variable = {"type": "environment_variable", "secret_name": "KEY", "secret_value": "planted-secret-2"}
+    variable["networking"] = {"type": "limited", "allowed_hosts": ["api.example.org"]}
+    oauth = {"type": "mcp_oauth", "mcp_server_url": "https://example.org", "access_token": "planted-secret-3"}
+    first, second, third = (credentials.create(vault.id, auth=auth) for auth in (bearer, variable, oauth))
+    moved = {"type": "environment_variable", "networking": {"type": "limited", "allowed_hosts": ["*.example.org"]}}
+
+    said = [
+        credentials.update(first.id, vault_id=vault.id, auth={"type": "static_bearer", "token": "planted-secret-4"}),
+        credentials.update(second.id, vault_id=vault.id, auth=moved, display_name="Key"),
+        sdk.vaults.update(vault.id, metadata={"a": None}),
+        list(credentials.list(vault.id, limit=2)),
+        served_home.json("vault", "list"),
+    ]
+    assert [one.id for one in said[3]] == [third.id, second.id, first.id] and said[2].metadata == {}
+    assert said[3][1] == said[1] and ["*.example.org"] in [entry["hosts"] for entry in said[4]]
+    for auth, cause in [
+        (bearer, "409 conflict_error"),
+        (variable | {"secret_name": "B", "secret_value": "short"}, "8 to 8192"),
+        (variable | {"secret_name": "B", "secret_value": None}, "auth.secret_value: Field required"),
+        (variable | {"networking": {"type": "unrestricted"}}, "'unrestricted' is not supported"),
+        (variable | {"injection_location": {"body": True}}, "injection_location: is not supported"),
+        (oauth | {"refresh": {"refresh_token": "planted-secret-5"}}, "refresh: is not supported"),
+    ]:
+        said.append(refusal(credentials.create, vault.id, auth=auth))
+        assert cause in said[-1]
+    assert "auth.type: cannot be changed" in refusal(credentials.update, first.id, vault_id=vault.id, auth=moved)
+    assert "planted" not in repr(said)
+
+    assert credentials.archive(first.id, vault_id=vault.id).archived_at and credentials.create(vault.id, auth=bearer)
+    assert credentials.delete(third.id, vault_id=vault.id).vault_credential_id == third.id
+    assert sdk.vaults.archive(vault.id).archived_at and not credentials.list(vault.id).data
+    assert vault.id not in [entry["vault"] for entry in served_home.json("vault", "list")]
+    sdk.vaults.delete(vault.id)
+    assert refusal(credentials.retrieve, second.id, vault_id=vault.id).startswith("404")
+
+
+def test_a_memory_store_keeps_documents_and_their_versions(sdk, served_home):
+    store, other = (sdk.memory_stores.create(name=name) for name in ("Notes", "Other"))
+    memories, versions, here = (
+        sdk.memory_stores.memories,
+        sdk.memory_stores.memory_versions,
+        {"memory_store_id": store.id},
+    )
+    first = memories.create(store.id, path="/a/key.md", content=" hunter2 é\n")
+    for path in ("/a/b/c.md", "/a/b/d.md", "/ab.md"):
+        memories.create(store.id, path=path, content="x" * 102_400)
+
+    assert (first.content, first.content_size_bytes) == (None, 12)
+    assert memories.retrieve(first.id, **here).content == " hunter2 é\n"
+    assert [one.path for one in memories.list(store.id, path_prefix="/a/", depth=1, limit=1)] == ["/a/b/", "/a/key.md"]
+    assert refusal(memories.retrieve, first.id, memory_store_id=other.id).startswith("404")
+    for path, content, cause in [
+        *((path, "", "409 memory_path_conflict_error") for path in ("/ab.md", "/a", "/ab.md/c")),
+        *((path, "", "400 invalid_request_error: path") for path in ("a", "/", "/a/../b", "/a\n", "/e\u0301")),
+        ("/big", "x" * 102_401, "400 invalid_request_error: content"),
+    ]:
+        assert refusal(memories.create, store.id, path=path, content=content).startswith(cause)
+
+    unchanged = {"precondition": {"type": "content_sha256", "content_sha256": first.content_sha256}}
+    second = memories.update(first.id, **here, **unchanged, path="/key.md", content="hunter3")
+    assert "memory_precondition_failed_error" in refusal(memories.update, first.id, **here, **unchanged, content="")
+    assert "current version" in refusal(versions.redact, second.memory_version_id, **here)
+    assert "hunter3" in served_home.cli("memory", "list", "hunter", "--project", store.id).stdout
+    memories.delete(first.id, **here, expected_content_sha256=second.content_sha256)
+    history = list(versions.list(store.id, memory_id=first.id, view="full", api_key_id="owner", limit=2))
+    assert [(one.operation, one.content) for one in history[:2]] == [("deleted", None), ("modified", "hunter3")]
+    assert [versions.redact(one.id, **here).path for one in history[1:]] == [None, None]
+    assert "hunter" not in served_home.cli("memory", "show", first.id.removeprefix("mem_")).stdout
+    assert len(versions.list(store.id, operation="created", created_at_gte=first.created_at).data) == 4
+
+    assert sdk.memory_stores.update(store.id, description="Ours.").name == "Notes"
+    sdk.memory_stores.archive(store.id)
+    assert "archived" in refusal(memories.create, store.id, path="/late", content="")
+    for one in (store, other):
+        sdk.memory_stores.delete(one.id)
+    assert served_home.json("memory", "list", "--project", store.id, "--show", "all") == []

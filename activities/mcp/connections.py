@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...ontology.content import one_line
-from ...ontology.credentials import Credential, Scrubber, headers_for
+from ...ontology.credentials import Credential, Scrubber, headers_for, headers_for_server
 from ...ontology.extensions import McpServer, McpTool
 from ...settings import Settings
 from ...store.database import Store
@@ -148,6 +148,7 @@ class Connection:
             if server.url:
                 url = httpx2.URL(server.url)
                 headers = headers_for(self.credentials.values(), url.scheme, url.raw_host.decode(), url.port)
+                headers |= headers_for_server(self.credentials.values(), server.url)
                 http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=15))
                 yield streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
                 return

@@ -22,7 +22,6 @@ from .warden.starting import instruct
 
 _INIT_OUTPUT_BYTES = 4000
 _MOST_REFUSALS_TOLD = 5
-_PLACEHOLDER = "added-by-longshift-on-the-way-out"
 _CONSEQUENCES: dict[Limit, str] = {
     "memory_limit": "the greediest process was killed",
     "process_limit": "its processes were killed",
@@ -108,7 +107,9 @@ class Workbench:
             status = await instruct(self.sandbox, Orders(rules, credentials, life.boot, void_once, doors))
         if status.ports != self._ports and not self.outlives_run:
             await self._announce(status.ports)
-        return status, {credential.variable: _PLACEHOLDER for credential in credentials if credential.variable}
+        return status, {
+            credential.variable: credential.placeholder for credential in credentials if credential.variable
+        }
 
     async def init(self, index: int) -> None:
         """Run the init commands up to this one, unless they have been. One that fails ends the run."""

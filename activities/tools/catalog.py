@@ -15,6 +15,7 @@ from .declaration import Tool
 from .installed import installed_tools
 from .knowledge import search_knowledge, write_knowledge
 from .memory import MEMORY_TOOLS
+from .memory_stores import MEMORY_STORE_TOOLS
 from .planning import create_plan, read_plan, update_plan
 from .previewing import preview
 from .reading import list_files, read_file, search_files
@@ -29,6 +30,7 @@ _BUILT_IN = (
     *(web_search, web_fetch, download_pdf, search_knowledge, write_knowledge),
     *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
     *MEMORY_TOOLS,
+    *MEMORY_STORE_TOOLS,
 )
 
 

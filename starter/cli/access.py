@@ -78,7 +78,10 @@ async def list_credentials(*, json: Json = False) -> None:
 
     async with connected() as client:
         found = await (await client.store()).access.entries()
-    rows = [[f"{e.vault}/{e.name}", f"{e.header}: {e.template}", e.variable or "", ", ".join(e.hosts)] for e in found]
+    rows = [
+        [f"{e.vault}/{e.name}", f"{e.header}: {e.template}", e.variable or "", ", ".join(e.hosts) or e.mcp_url or ""]
+        for e in found
+    ]
     print_json(found) if json else print_table(["CREDENTIAL", "HEADER", "VARIABLE", "HOSTS"], rows)
 
 

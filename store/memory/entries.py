@@ -153,8 +153,11 @@ class Memory:
         """Blank the text of every version. Who changed it, and when, stays."""
         versions = await self.versions(entry_id)
         async with self._changing(entry_id) as (ledger, entry):
-            blank = "UPDATE memory_versions SET content = '', key_decisions = NULL, fingerprint = NULL WHERE id = $1"
-            await ledger.connection.execute(blank, entry_id)
+            await ledger.connection.execute(
+                "UPDATE memory_versions SET content = '', key_decisions = NULL, fingerprint = NULL, path = NULL,"
+                " redacted_at = now(), redacted_by = $2 WHERE id = $1",
+                *(entry_id, by.actor),
+            )
             if entry.state != "erased":
                 await ledger.change(entry, "erased", by, state="erased")
         copies = await self._pool.fetch(

@@ -139,6 +139,8 @@ class Ledger:
             "actor_run": by.run,
             "cause": by.cause,
             "updated_at": now(),
+            "redacted_at": None,
+            "redacted_by": None,
             "token_count": tokens_in("\n".join([fields["content"], *(decisions or ())])),
             "key_decisions": None if decisions is None else json.dumps(decisions),
         }

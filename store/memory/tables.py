@@ -22,7 +22,7 @@ def _terms() -> Any:
 
 
 class MemoryVersion(SQLModel, table=True):
-    """It refers to runs only by name, so that it outlasts them. Only erasing ever changes a row."""
+    """It refers to runs only by name, so that it outlasts them. Only erasing and redacting change a row."""
 
     __tablename__ = "memory_versions"  # pyright: ignore[reportAssignmentType]
     __table_args__ = (sa.UniqueConstraint("id", "version"),)
@@ -56,6 +56,8 @@ class MemoryVersion(SQLModel, table=True):
     times_seen: int
     created_at: datetime
     expires_at: datetime | None
+    redacted_at: datetime | None = None
+    redacted_by: str | None = None
 
 
 class AgentMemory(SQLModel, table=True):

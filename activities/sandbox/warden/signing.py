@@ -63,7 +63,7 @@ class Signer:
         if not has_body:
             await talk.hear()
         headers = httpx2.Headers([(name, value) for name, value in request.headers if name not in _PER_HOP])
-        headers.update(headers_for(self._credentials(), url.scheme, url.raw_host.decode(), url.port))
+        headers.update(headers_for(self._credentials(), url.scheme, url.raw_host.decode(), url.port, headers))
         headers["accept-encoding"] = "identity"  # The answer must be readable, to be scrubbed.
         try:
             answer = await send_to(http, addresses, request.method.decode(), url, headers, body, request.target)

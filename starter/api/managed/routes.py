@@ -7,9 +7,9 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
 from ....ontology.errors import BadInput
 from ..context import Admin
 from ..problems import MANAGED, ManagedProblem
-from . import agents, environments
+from . import agents, credentials, environments, memories, memory_stores, vaults
 
-_MODULES = (agents, environments)
+_MODULES = (agents, environments, vaults, credentials, memory_stores, memories)
 
 
 async def _admit(
