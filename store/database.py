@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .knowledge import KnowledgeStore
     from .library import SavedLibrary
     from .managed import Managed
+    from .memory.documents import Documents
     from .memory.entries import Memory
     from .previews import Previews
     from .projects import Projects
@@ -91,6 +92,12 @@ class Store:
         from .memory.entries import Memory
 
         return Memory(self.runs, self._pool)
+
+    @cached_property
+    def documents(self) -> "Documents":
+        from .memory.documents import Documents
+
+        return Documents(self._pool)
 
     @cached_property
     def managed(self) -> "Managed":
