@@ -14,10 +14,8 @@ from .models.slots import Slots
 VERIFIER, JUDGE, DECIDER, CRITIC, SUBAGENT = "@verifier", "@judge", "@decider", "@critic:", "@subagent:"
 SUMMARISER = "@summariser"
 
-_HOUSE_RULES = (
-    "You work on files in a workspace, where paths are relative. "
-    "Only what you save with your tools counts, not what you say."
-)
+ONLY_FILES_COUNT = "Only what you save with your tools counts, not what you say."
+_HOUSE_RULES = f"You work on files in a workspace, where paths are relative. {ONLY_FILES_COUNT}"
 _SUBAGENT_PROMPT = (
     "You are a subagent, one of several that work side by side. Do your own task and no other. "
     "Only your final reply reaches the lead, so put all that it needs in it."

@@ -18,6 +18,15 @@ from .tools.dispatch import close_calls
 _LONGEST_RESULT = 100_000  # The workflow's result crosses Temporal. The store has all of it.
 
 
+async def close_open_steps(services: Services, run: PinnedRun, reason: str, but: str | None = None) -> None:
+    for step in await services.store.runs.steps(run.id):
+        if step.status == StepStatus.RUNNING and step.thread_id != but:
+            await close_calls(services, run, step.thread_id)
+            stopped = ev.ThreadStopped(reason="run_ended"), ev.StepFinished(status=StepStatus.FAILED, error=reason)
+            await services.log.append(run.at("finish", step.thread_id), *stopped)
+            services.store.transcripts.forget(step.thread_id, run.execution)
+
+
 class ClosingActivities:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -29,7 +38,7 @@ class ClosingActivities:
             run = services.here(await services.run(close.run))
             await end_sandboxes(services, run)
             await services.mcp.close(run)
-            await self._close_open_steps(run, close.error or "The run was cancelled.")
+            await close_open_steps(services, run, close.error or "The run was cancelled.")
             await keep(services, run, ending := await self._ending(run, close))
             recorded = await services.log.append(run.at("end"), ending)
         ended = only(recorded, ev.RunEnded)
@@ -42,15 +51,6 @@ class ClosingActivities:
             error=ended.error,
             review_notes="\n".join(ended.review_notes)[:_LONGEST_RESULT] or None,
         )
-
-    async def _close_open_steps(self, run: PinnedRun, reason: str) -> None:
-        services = self._services
-        for step in await services.store.runs.steps(run.id):
-            if step.status == StepStatus.RUNNING:
-                await close_calls(services, run, step.thread_id)
-                stopped = ev.ThreadStopped(reason="run_ended"), ev.StepFinished(status=StepStatus.FAILED, error=reason)
-                await services.log.append(run.at("finish", step.thread_id), *stopped)
-                services.store.transcripts.forget(step.thread_id, run.execution)
 
     async def _ending(self, run: PinnedRun, close: CloseRun) -> ev.RunEnded:
         services, ending = self._services, ev.RunEnded(status=close.status, error=close.error)

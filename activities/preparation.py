@@ -11,6 +11,7 @@ from ..ontology.messages import Inheritance, InitCommand, SetStatus
 from ..ontology.runs import RunStatus
 from ..store.log import Position
 from .brevity import may_take_time
+from .dialogue.standing import record_standing
 from .lineage import fork
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
@@ -69,8 +70,12 @@ class PreparationActivities:
 
     @activity.defn(name="SetStatus")
     async def set_status(self, change: SetStatus) -> None:
-        event = ev.RunRunning() if change.status == RunStatus.RUNNING else ev.RunIdle(status=change.status)
-        await self._services.log.append(Position(change.run, None, f"status{change.change}"), event)
+        at = Position(change.run, None, f"status{change.change}")
+        if change.stance:
+            await record_standing(self._services, change, at)
+        else:
+            event = ev.RunRunning() if change.status == RunStatus.RUNNING else ev.RunIdle(status=change.status)
+            await self._services.log.append(at, event)
 
     async def _record(self, run: PinnedRun, moment: str) -> None:
         async with self._services.recording(run) as (recorded, _):

@@ -28,6 +28,7 @@ def team_of(run: PinnedRun, services: Services) -> Team:
             step_rounds=team.step_rounds or services.settings.step_rounds,
             step_seconds=breaker.step_timeout_seconds,
             loop_threshold=breaker.infinite_loop_threshold,
+            converses=run.options.conversation,
         ),
         topology=team.topology,
         members=[run.member(node.id) for node in team.nodes],

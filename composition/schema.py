@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from ..ontology.dialogue import ClientTool
 from ..ontology.knowledge import MOST_FOLDERS, CollectionName, KnowledgeFolder
 from .containers import (
     DEFAULT_IMAGE,
@@ -84,6 +85,8 @@ class TeamNode(Block):
     """Tools whose every call by this agent needs an operator's approval."""
     unrestricted_tools: list[str] | None = omitted_when(None)
     """Exceptions, by name, to this node's `restricted_tools`. Those of the team and the operator have none."""
+    client_tools: list[ClientTool] | None = omitted_when(None)
+    """Tools that are carried out elsewhere. Each call is a question, and its answer is the result."""
     requires_evidence: bool | None = None
     role_id: str | None = None
     """A role from the library, which fills every field left empty."""

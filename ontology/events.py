@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter
 from .access import Binding
 from .base import Frozen
 from .content import ContentBlock
+from .dialogue import CallRef, Goal, GoalResult, Say, Sending, Stance
 from .extensions import HookPoint, McpTool
 from .imports import Extent, ImportCounts, Source, Unreadable
 from .operators import QuestionKind
@@ -93,6 +94,74 @@ class QuestionAnswered(Frozen):
     question_id: str
     text: str
     by: str
+    reason: str = ""  # For a denial.
+    is_error: bool = False  # For the result of a client's tool.
+
+
+class ClientSent(Frozen):
+    """What a conversation's client sent. A message reaches the lead's thread when its turn comes."""
+
+    type: Literal["client.sent"] = "client.sent"
+    sending: Sending
+    number: int  # Among the run's signals.
+
+    @property
+    def asks_for_work(self) -> bool:
+        return any(isinstance(one, Say | Goal) for one in self.sending.inputs)
+
+
+class ResultRelayed(Frozen):
+    """The tool result that is logged with this is the one that the client sent."""
+
+    type: Literal["client.result_relayed"] = "client.result_relayed"
+
+
+class BudgetSet(Frozen):
+    """Takes the place of the team's budget."""
+
+    type: Literal["session.budget_set"] = "session.budget_set"
+    usd: float | None
+
+
+class Standing(Frozen):
+    """Where a conversation stands, from its client's side."""
+
+    type: Literal["session.standing"] = "session.standing"
+    stance: Stance
+    awaited: list[CallRef] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+    budget_usd: float | None = None
+    active_ms: int = 0
+
+    def active_ms_by(self, now: datetime, logged_at: datetime) -> int:
+        since = max(0, round((now - logged_at).total_seconds() * 1000))
+        return self.active_ms + since * (self.stance == "running")
+
+
+class TurnEnded(Frozen):
+    type: Literal["session.turn_ended"] = "session.turn_ended"
+    stop: str | None  # None if an activity failed.
+    error: str | None
+
+
+class GoalSet(Frozen):
+    type: Literal["goal.set"] = "goal.set"
+    goal_id: str
+    text: str
+
+
+class GradingStarted(Frozen):
+    type: Literal["goal.grading_started"] = "goal.grading_started"
+    goal_id: str
+    iteration: int  # From 0.
+
+
+class GoalGraded(Frozen):
+    type: Literal["goal.graded"] = "goal.graded"
+    goal_id: str
+    iteration: int
+    result: GoalResult
+    explanation: str
 
 
 class Descended(Frozen):
@@ -230,6 +299,7 @@ class Agent(Frozen):
     requestable: list[str] = Field(default_factory=list)  # What `tool_requests` may add.
     restricted: list[str] = Field(default_factory=list)
     unrestricted: list[str] = Field(default_factory=list)  # Names that are exceptions to those patterns.
+    client_tools: list[str] = Field(default_factory=list)  # Those of `tools` that its client carries out.
     slot: str
     model: str
     temperature: float
@@ -513,6 +583,14 @@ Event = Annotated[
     | QuestionAnnounced
     | AnswerReceived
     | QuestionAnswered
+    | ClientSent
+    | ResultRelayed
+    | BudgetSet
+    | Standing
+    | TurnEnded
+    | GoalSet
+    | GradingStarted
+    | GoalGraded
     | Descended
     | SystemMessage
     | AgentMessage

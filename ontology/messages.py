@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from .base import Frozen
+from .dialogue import Stance
 from .runs import RunStatus, StepKind, StepStatus
 
 TASK_QUEUE = "longshift"
@@ -57,6 +58,7 @@ class Rules(Frozen):
     step_rounds: int
     step_seconds: int
     loop_threshold: int
+    converses: bool = False
 
 
 class Team(Frozen):
@@ -94,6 +96,9 @@ class SetStatus(Frozen):
     run: str
     change: int
     status: RunStatus
+    # A conversation also says why it is idle, and which threads wait.
+    stance: Stance | None = None
+    waiting: list[str] = Field(default_factory=list)
 
 
 class Origin(Frozen):
@@ -141,6 +146,7 @@ class Stop(StrEnum):
     NO_ANSWER = "no_answer"
     CONTEXT_OVERFLOW = "context_overflow"
     OUT_OF_TIME = "out_of_time"
+    INTERRUPTED = "interrupted"
 
 
 class ThreadEnd(Frozen):
@@ -186,6 +192,7 @@ class Signal(Frozen):
     name: str
     accepted: list[str]
     payload: str  # As it was sent. An activity makes sense of it.
+    number: int = 0
 
 
 class SignalEffect(Frozen):
@@ -193,6 +200,39 @@ class SignalEffect(Frozen):
     interrupts: str | None = None  # An agent's id, or "" for all.
     pauses: bool = False
     follow_up: tuple[str, dict[str, Any]] | None = None  # A run's id and input.
+    wakes: bool = False  # A conversation has something new to answer.
+    halts_at: int = 0  # The order of a conversation's interrupt.
+    ends: bool = False
+
+
+class Listening(Frozen):
+    run: str
+    after: int  # The event that holds the last message heard.
+    now: int  # The order that a steer counts as having.
+
+
+class Heard(Frozen):
+    """What a conversation's turn answers."""
+
+    seq: int
+    order: int
+    goal: str | None = None  # The position of the entry that holds it.
+
+
+class Grading(Frozen):
+    run: str
+    heard: Heard
+    iteration: int
+
+
+class TurnOver(Frozen):
+    run: str
+    number: int
+    heard: Heard
+    stop: Stop | None
+    error: str | None
+    requests: int
+    gradings: int
 
 
 class Worked(Frozen):

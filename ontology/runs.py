@@ -26,6 +26,7 @@ class RunStatus(StrEnum):
     RUNNING = "Running"
     WAITING = "Waiting"
     PAUSED = "Paused"
+    IDLE = "Idle"  # A conversation between its turns.
     COMPLETED = "Completed"
     FAILED = "Failed"
     CANCELLED = "Cancelled"
@@ -146,6 +147,7 @@ class RunOptions(Public):
     follow_up: str | None = None  # The run whose project and team this one goes on with.
     with_conversation: bool = False  # A follow-up's agents get that run's messages, rather than only its summary.
     finish: bool = False
+    conversation: bool = False  # It stays open, and its lead answers each message that is sent to it.
 
     @property
     def goes_on_from(self) -> str | None:
@@ -161,6 +163,7 @@ class RunRequest(RunOptions):
     overrides: Overrides = Field(default_factory=Overrides)
     source_agent: SourceAgent = "temporal"
     host: str | None = None  # The machine that has `workspace`, where there are several.
+    opening: dict[str, Any] | None = None  # A conversation's first `send`. Its `message` is only its title.
 
     @model_validator(mode="after")
     def _says_what_to_do(self) -> Self:
@@ -172,6 +175,10 @@ class RunRequest(RunOptions):
             raise ValueError("a fork takes its team and its files from its run")
         if self.with_conversation and not self.follow_up:
             raise ValueError("withConversation: is only for a follow-up")
+        if self.conversation and (self.outcome or self.finish or self.goes_on_from):
+            raise ValueError("a conversation takes no outcome or finishing pass, and goes on from no other run")
+        if self.opening and not self.conversation:
+            raise ValueError("opening: only a conversation has one")
         return self
 
     @field_validator("message")

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from .base import Frozen
-from .messages import Inheritance, Member, Rules, SignalEffect, StepEnd, Team
+from .messages import Heard, Inheritance, Member, Rules, SignalEffect, StepEnd, Team
 from .plans import Progress
 from .runs import RunStatus
 
@@ -27,13 +27,14 @@ class Orders(Frozen):
     """What operators have said so far. Each workflow passes a change on to its children."""
 
     paused: bool = False
+    halted: bool = False  # A conversation's turn is to end now.
     answers: int = 0
     interrupts: dict[str, int] = Field(default_factory=dict)  # By agent id; "" is everyone.
 
     def after(self, effect: SignalEffect) -> "Orders":
         cut = {} if effect.interrupts is None else {effect.interrupts: self.interrupts.get(effect.interrupts, 0) + 1}
-        paused = self.paused or effect.pauses
-        return Orders(paused=paused, answers=self.answers + effect.answered, interrupts=self.interrupts | cut)
+        paused, answers = self.paused or effect.pauses, self.answers + effect.answered
+        return Orders(paused=paused, halted=self.halted, answers=answers, interrupts=self.interrupts | cut)
 
     def interrupts_of(self, agent_id: str) -> int:
         return self.interrupts.get("", 0) + self.interrupts.get(agent_id.lstrip("@").partition(":")[0], 0)
@@ -57,6 +58,26 @@ class ThreadState(Shift):
     refinements: int = 0
     recent: list[str] = Field(default_factory=list)  # Fingerprints of the latest turns.
 
+    def begin_afresh(self) -> None:
+        """In a conversation, the limits hold for each message."""
+        self.turns, self.empty_replies, self.refinements, self.recent = 0, 0, 0, []
+
+
+class Talk(BaseModel):
+    """Where a conversation is."""
+
+    thread: ThreadState | None = None
+    turn: Heard | None = None  # What is being answered.
+    turns: int = 0
+    gradings: int = 0  # In this turn.
+    heard: int = 0
+    wakes: int = 0
+    halted_at: int = 0
+    is_busy: bool = False  # A turn is under way, or may be due.
+    is_asleep: bool = False
+    failed: bool = False
+    ends: bool = False
+
 
 class PlanState(BaseModel):
     progress: dict[int, Progress] = Field(default_factory=dict)
@@ -75,6 +96,19 @@ class RunState(Shift):
     status: RunStatus = RunStatus.PENDING  # As last recorded.
     status_changes: int = 0
     signals: int = 0
+    talk: Talk = Field(default_factory=Talk)
+
+    def give(self, orders: Orders) -> None:
+        self.orders = orders
+        if self.talk.thread:
+            self.talk.thread.orders = orders
+
+    def heed(self, effect: SignalEffect) -> None:
+        talk = self.talk
+        talk.wakes, talk.is_busy = talk.wakes + effect.wakes, talk.is_busy or effect.wakes
+        talk.halted_at, talk.ends = max(talk.halted_at, effect.halts_at), talk.ends or effect.ends
+        halted = talk.ends or bool(talk.turn and talk.halted_at > talk.turn.order)
+        self.give(self.orders.after(effect).model_copy(update={"halted": halted}))
 
     def inherit(self, inherited: Inheritance) -> None:
         self.iteration, self.finished, self.replans = inherited.iteration, inherited.finished, inherited.replans

@@ -13,7 +13,8 @@ from ..activities.lineage import followed_up
 from ..activities.models.slots import Slots
 from ..activities.sandbox.mounts import require_allowed
 from ..activities.saved import read_template, template_of
-from ..activities.tools.catalog import load_library
+from ..activities.tools.catalog import load_library, local_tools
+from ..activities.tools.client_side import client_tools_of
 from ..activities.workspace.access import permitted, register
 from ..composition.inputs import with_inputs
 from ..composition.library import Library
@@ -128,6 +129,7 @@ async def plan_request(client: "Longshift", request: RunRequest) -> Launch:
 
 def _check(settings: Settings, library: Library, loaded: Loaded) -> list[str]:
     """Refuse what the worker would refuse, and say which local models the team needs."""
+    client_tools_of(loaded.template.team, local_tools())
     if not settings.local_worker:  # Without a worker here, the slots are another machine's.
         return []
     require_allowed(loaded.template.team, settings)

@@ -77,6 +77,16 @@ def _subject(event: ev.Event) -> str | None:
             return "moved"
         case ev.PlanWritten():
             return "plan"
+        case ev.ClientSent():
+            return "said" if event.asks_for_work else "sent"
+        case ev.Standing():
+            return "standing"
+        case ev.TurnEnded():
+            return "turn"
+        case ev.GoalSet() | ev.GradingStarted() | ev.GoalGraded():
+            return "goal"
+        case ev.BudgetSet():
+            return event.type
         case ev.SandboxClaimed():
             return f"pool:{event.sandbox}"
         case (
@@ -148,6 +158,11 @@ class EventLog:
         )
         return [ev.event_adapter().validate_json(row["body"]) for row in rows]
 
+    async def entry(self, position: Position) -> ev.Logged | None:
+        """The first event at a position, in its envelope."""
+        query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND position = $2 AND part = 0"
+        return _logged(row) if (row := await self._pool.fetchrow(query, position.run, position.key)) else None
+
     async def read(
         self, run: str, *, after: int = 0, until: int = _NO_END, thread: str | None = None
     ) -> AsyncIterator[ev.Logged]:
@@ -182,10 +197,21 @@ class EventLog:
         )
         return [_logged(row) for row in rows]
 
+    async def next_about(self, run: str, subject: str, after: int) -> ev.Logged | None:
+        query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND subject = $2 AND seq > $3 ORDER BY seq LIMIT 1"
+        return _logged(row) if (row := await self._pool.fetchrow(query, run, subject, after)) else None
+
     async def selected(self, run: str, types: Sequence[str], position: str) -> list[ev.Logged]:
         """A run's events of these types or at this position, in order."""
         query = f"SELECT {_COLUMNS} FROM events WHERE run_id = $1 AND (type = ANY($2) OR position = $3) ORDER BY seq"
         return [_logged(row) for row in await self._pool.fetch(query, run, types, position)]
+
+    async def usage_of(self, run: str, thread: str) -> Usage:
+        query = "SELECT body FROM events WHERE run_id = $1 AND thread_id = $2 AND type = 'span.model_request_end'"
+        spans = (
+            ev.ModelRequestEnd.model_validate_json(row["body"]) for row in await self._pool.fetch(query, run, thread)
+        )
+        return sum((span.model_usage for span in spans), Usage())
 
     async def latest(self, run: str, subject: str, kind: type[E]) -> E | None:
         return first([item.event for item in await self.about(run, subject, newest=1)], kind)

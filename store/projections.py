@@ -84,6 +84,10 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
                 *(event.question_id, run, thread, event.kind, storable(event.text), event.agent_id),
                 *(event.workflow_id, at, deadline, storable(event.default_answer)),
             )
+            # A conversation's client may have answered a moment ago.
+            early = "SELECT body FROM events WHERE run_id = $1 AND position = $2"
+            if body := await connection.fetchval(early, run, f"answer/{event.question_id}"):
+                await update("questions", {"id": event.question_id}, answer=json.loads(body)["text"], closed_at=at)
         case ev.QuestionAnswered():
             await update("questions", {"id": event.question_id}, answer=event.text, closed_at=at)
         case ev.PlanWritten():

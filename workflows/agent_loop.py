@@ -48,7 +48,7 @@ class AgentLoop:
             return None if stop == Stop.REPLIED and await self._has_more_to_do() else stop
         except _Interrupted:
             await call(ToolActivities.cut_short, self._position(), f"{state.member.id}: stop", host=state.rules.host)
-            return None
+            return Stop.INTERRUPTED if state.orders.halted else None
 
     async def _take_turn(self) -> Stop | None:
         state = self._state
@@ -134,7 +134,9 @@ class AgentLoop:
         while True:
             stop_if_cancelled()
             if state.orders.paused:
-                await workflow.wait_condition(lambda: not state.orders.paused)
+                await workflow.wait_condition(lambda: state.orders.halted or not state.orders.paused)
+            if state.orders.halted:
+                raise _Interrupted
             if quick:
                 result = await call_quickly(method, request, summary, host=host)
             else:
@@ -147,7 +149,9 @@ class AgentLoop:
         state = self._state
         before = state.orders.interrupts_of(state.member.id)
         try:
-            await workflow.wait_condition(lambda: work.done() or state.orders.interrupts_of(state.member.id) != before)
+            await workflow.wait_condition(
+                lambda: work.done() or state.orders.halted or state.orders.interrupts_of(state.member.id) != before
+            )
             if not work.done():
                 raise _Interrupted
             return work.result()

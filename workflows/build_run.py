@@ -19,6 +19,7 @@ from .calling import (
     start_apart,
     stop_if_cancelled,
 )
+from .conversing import Conversation
 from .inbox import Inbox, inbox_signal
 from .oversight import Oversight
 from .session import Session
@@ -49,7 +50,7 @@ class BuildRun:
         self._id = workflow.info().workflow_id
         carried = workflow.info().continued_run_id and isinstance(request, dict) and request.get(_CARRIED)
         self._state = RunState.model_validate(carried or {})
-        self.inbox = Inbox("steer", "answer", "interrupt", "follow_up", "pause", "resume")
+        self.inbox = Inbox("steer", "answer", "interrupt", "follow_up", "pause", "resume", "send")
         self._oversight = Oversight(self._id, self._state, self.inbox)
 
     @workflow.run
@@ -61,6 +62,8 @@ class BuildRun:
             state.status = RunStatus.FAILED
             return RunResult(id=self._id, status=state.status, error=cause_of(error))
 
+        if team.rules.converses and request.get("opening"):
+            self.inbox.put_first("send", request["opening"])
         overseeing = asyncio.create_task(self._oversight.keep())
         try:
             close = CloseRun(run=self._id, status=RunStatus.COMPLETED, result_thread=await self._work(team))
@@ -81,6 +84,7 @@ class BuildRun:
     follow_up = inbox_signal("follow_up", 'Queue a new run in this project: "message"')
     pause = inbox_signal("pause", "Start no further request or command")
     resume = inbox_signal("resume", "Go on after a pause")
+    send = inbox_signal("send", "From a conversation's client. Operators use steer")
 
     @workflow.signal(dynamic=True)
     def any_other(self, name: str, arguments: Sequence[RawValue]) -> None:
@@ -105,8 +109,10 @@ class BuildRun:
         state, host = self._state, team.rules.host
         if not state.prepared:
             await self._prepare(team)
+        if team.rules.converses:
+            return await Conversation(team, state, self._renew, self._oversight).hold()
         while True:
-            result = await TOPOLOGIES[team.topology](Session(team, state, self._renew, self._hear_own_thread))
+            result = await TOPOLOGIES[team.topology](Session(team, state, self._renew, self._oversight.hear_own_thread))
             done = Iteration(run=self._id, number=state.iteration, result_thread=result)
             if not team.graded_iterations:
                 break
@@ -118,10 +124,6 @@ class BuildRun:
             await call(GateActivities.final_checks, done, "Check the finished work", host=host)
         stop_if_cancelled()
         return result
-
-    async def _hear_own_thread(self, _run: str, waiting: Waiting) -> None:
-        """A workflow cannot signal itself."""
-        self._oversight.note(waiting)
 
     async def _renew(self) -> None:
         await self._oversight.caught_up()

@@ -1,5 +1,6 @@
 """Signals wait here, and are acted on one at a time in the order that they came."""
 
+import json
 from collections.abc import Sequence
 from functools import wraps
 from typing import Any
@@ -44,6 +45,9 @@ class Inbox:
         )
         self._waiting.append((name.strip().lower().replace("-", "_"), sent or "null"))
 
+    def put_first(self, name: str, payload: object) -> None:
+        self._waiting.insert(0, (name, json.dumps(payload)))
+
     @property
     def next_name(self) -> str:
         return self._waiting[0][0]
@@ -55,5 +59,5 @@ class Inbox:
         """The signal stays in the inbox until the caller has acted on its effect and calls `skip`."""
         name, payload = self._waiting[0]
         key = f"{workflow.info().first_execution_run_id[-12:]}-{number}"
-        signal = Signal(run=run, key=key, name=name, accepted=self._accepted, payload=payload)
+        signal = Signal(run=run, key=key, name=name, accepted=self._accepted, payload=payload, number=number)
         return await call_quickly(SignalActivities.record, signal, f"Signal: {name}", host=None)

@@ -14,7 +14,7 @@ with workflow.unsafe.imports_passed_through():
     from ..ontology.state import ThreadState
 
 _MOST_REMINDERS = 200
-_KEEP_SANDBOX_SECONDS = 20  # A quick answer should not cost the agent its background processes.
+KEEP_SANDBOX_SECONDS = 20  # A quick answer should not cost the agent its background processes.
 
 TellRun = Callable[[str, Waiting], Awaitable[None]]
 
@@ -50,14 +50,14 @@ async def signal_run(run: str, waiting: Waiting) -> None:
 
 async def wait_for_answer(state: ThreadState, question: Asked, tell_run: TellRun) -> None:
     run, minding = state.rules.run, asyncio.create_task(mind_question(question))
-    patience: int | None = _KEEP_SANDBOX_SECONDS
+    patience: int | None = KEEP_SANDBOX_SECONDS
 
     def any_news(answers: int) -> Callable[[], bool]:
-        return lambda: state.orders.answers != answers or minding.done()
+        return lambda: state.orders.answers != answers or state.orders.halted or minding.done()
 
     try:
         await tell_run(run, Waiting(thread=state.thread, label=f"`{question.id}` {question.label}"))
-        while True:
+        while not state.orders.halted:
             news = any_news(state.orders.answers)  # Counted before looking, so that no answer slips between.
             if await call_quickly(QuestionActivities.is_answered, question, "Look for the answer", host=None):
                 break

@@ -9,7 +9,7 @@ from temporalio import activity
 from ...ontology import events as ev
 from ...ontology.files import Manifest, changed_paths, printable
 from ...ontology.gates import absence, addresses_in, evidence_gap, untouched
-from ...ontology.messages import GateAttempt, Iteration, Review, Stop, Verdict
+from ...ontology.messages import GateAttempt, Iteration, Review, Stop, ThreadEnd, Verdict
 from ...ontology.obligations import parse_all, shortfalls
 from ...ontology.runs import StepKind, StepStatus
 from ...ontology.syntax import LARGEST_PARSED, syntax_error
@@ -27,12 +27,12 @@ MOST_FILES_LOGGED = 1000
 _TALK = (StepKind.PLANNING, StepKind.REPLANNING, StepKind.DISCUSSION, StepKind.SYNTHESIS, StepKind.LEAD)
 
 
-def _why_it_stopped(gate: GateAttempt, transcript: Transcript) -> str | None:
+def why_it_stopped(end: ThreadEnd, transcript: Transcript, limit: str = "") -> str | None:
     agent = transcript.agent
     turns = "subagent_defaults.max_turns" if transcript.start.kind == StepKind.SUBAGENT else "the node's max_turns"
     return {
         Stop.REPLIED: None,
-        Stop.TURN_LIMIT: f"{agent.id} used all {gate.end.turns} of its turns. "
+        Stop.TURN_LIMIT: f"{agent.id} used all {end.turns} of its turns. "
         f"Raise {turns} or circuit_breaker.max_turns_per_agent.",
         Stop.LOOP: f"{agent.id} was stopped in a loop, repeating the same calls with the same results "
         "(circuit_breaker.infinite_loop_threshold).",
@@ -40,8 +40,9 @@ def _why_it_stopped(gate: GateAttempt, transcript: Transcript) -> str | None:
         f"If the model reasons at length, raise max_tokens (now {agent.max_tokens}).",
         Stop.CONTEXT_OVERFLOW: f"{agent.id}'s task does not fit the model's context window of about "
         f"{transcript.window} tokens, even after compaction. Give the server a larger context, or shorten the task.",
-        Stop.OUT_OF_TIME: f"{agent.id} timed out ({gate.limit}).",
-    }[gate.end.stop]
+        Stop.OUT_OF_TIME: f"{agent.id} timed out ({limit}).",
+        Stop.INTERRUPTED: f"{agent.id} was interrupted.",
+    }[end.stop]
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,10 @@ class GateActivities:
         if refusal := transcript.start.refusal:
             notes = [f"A subagent did not start. {refusal}"] if fails == StepStatus.SKIPPED else []
             return ev.GatesChecked(status=fails, error=refusal, review_notes=notes)
-        trouble, out_of_time = _why_it_stopped(facts.gate, transcript), facts.gate.end.stop == Stop.OUT_OF_TIME
+        end = facts.gate.end
+        trouble, out_of_time = why_it_stopped(end, transcript, facts.gate.limit), end.stop == Stop.OUT_OF_TIME
+        if end.stop == Stop.INTERRUPTED:
+            return ev.GatesChecked(status=fails, error=trouble, **said)
 
         owed = parse_all(transcript.start.owed)
         unmet = await asyncio.to_thread(shortfalls, owed, facts.now, await self._services.snapshots.reader(facts.now))

@@ -27,7 +27,7 @@ _CONDUCT = (
 _LONGEST_FILE_READ = 200_000
 
 
-def _on_disk(run: PinnedRun, paths: Iterable[str]) -> Iterable[tuple[str, str]]:
+def on_disk(run: PinnedRun, paths: Iterable[str]) -> Iterable[tuple[str, str]]:
     """The real files, not what the agent said that it wrote."""
     for path in dict.fromkeys(paths):
         with suppress(OSError), run.folder.open(path) as file:
@@ -53,9 +53,7 @@ class ReviewActivities:
             "The task": "\n\n".join([transcript.task, *transcript.steers.values()]),
             "The agent's report": transcript.answer,
         }
-        material |= file_sections(
-            _on_disk(run, sorted([*owed, *gates.files], key=lambda path: path not in gates.files))
-        )
+        material |= file_sections(on_disk(run, sorted([*owed, *gates.files], key=lambda path: path not in gates.files)))
         criteria = verification_of(run.team, services.settings).criteria
         found = await assess(self._models, run, at, run.agents[VERIFIER], "step.verified", criteria, material)
         await services.log.append(at, *found)
@@ -80,7 +78,7 @@ class ReviewActivities:
         services, run, started = self._services, await self._services.run(turn.run), time.monotonic()
         if not (recorded := await services.reply_at(run, at := run.at(f"r{turn.n}", turn.thread))):
             transcript = await services.transcript(run, turn.thread)
-            node, files = run.node(transcript.agent.id), file_sections(_on_disk(run, transcript.written))
+            node, files = run.node(transcript.agent.id), file_sections(on_disk(run, transcript.written))
             wish = (node and node.reflection) or ReflectionConfig()
             length = len(transcript.answer) + sum(map(len, files.values()))
             if transcript.planned or length < wish.min_output_length_for_reflection:
@@ -104,7 +102,7 @@ class ReviewActivities:
             now = await services.files_at(run, "stopped", iteration.result_thread)
             last = only(await services.log.at(run.at("finish", iteration.result_thread)), ev.StepFinished)
             material = {"The request": await services.request(run), "The team's answer": last.result or ""}
-            material |= file_sections(_on_disk(run, sorted(changed_paths(before, now), key=lambda p: p.count("/"))))
+            material |= file_sections(on_disk(run, sorted(changed_paths(before, now), key=lambda p: p.count("/"))))
             rubric, kind = run.options.outcome.rubric if run.options.outcome else [], "span.outcome_evaluation_end"
             found = await assess(self._models, run, at, run.agents[VERIFIER], kind, rubric, material)
             recorded = await services.log.append(at, *found)

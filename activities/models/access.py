@@ -13,6 +13,7 @@ from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
 from ...store.log import Position
 from ...store.runs import Pulse
+from ..operators.steering import budget_of
 from ..services import PinnedRun, Services
 from .endpoint import Endpoint, Endpoints
 from .failures import Outage
@@ -59,7 +60,8 @@ class ModelAccess:
         sealed = (pulse or await self._services.store.runs.pulse(run.id)).sealed_slot
         slot = Slots(self._services.settings, self._unseal(sealed) if sealed else None).get(agent.slot)
         endpoint = await self.endpoints.open(slot, agent)
-        endpoint.needs_a_price = bool(run.team.budget and run.team.budget.usd)
+        budget, _ = await budget_of(self._services, run)
+        endpoint.needs_a_price = bool(budget and budget.usd)
         return endpoint
 
     @asynccontextmanager

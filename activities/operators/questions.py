@@ -8,9 +8,10 @@ from temporalio import activity
 from ...composition.schema import QuestionPolicy
 from ...ontology import events as ev
 from ...ontology.content import one_line
+from ...ontology.dialogue import CallRef
 from ...ontology.messages import Announcement, Asked
 from ...ontology.operators import DENY, YES_OR_NO, Question, QuestionKind
-from ...ontology.runs import Usage
+from ...ontology.runs import RunStatus, Usage
 from ...store.log import Position, first, only
 from ..host_commands import run_on_host
 from ..sandbox.lifecycle import let_sleep
@@ -32,6 +33,15 @@ def answer_position(run_id: str, question_id: str) -> Position:
     return Position(run_id, None, f"answer/{question_id}")
 
 
+def _question_id(execution: str, key: str) -> str:
+    return "q-" + hashlib.sha256(f"{execution}/{key}".encode()).hexdigest()[:10]
+
+
+def call_question_id(execution: str, call: CallRef, about: str) -> str:
+    """The question for a call's `approval` or `result`, whether or not it has been asked yet."""
+    return _question_id(execution, f"{call.thread}/{call.tool_use_id}/{about}")
+
+
 async def answer_to(
     services: Services,
     run: PinnedRun,
@@ -46,7 +56,7 @@ async def answer_to(
     spent: Usage | None = None,
 ) -> ev.QuestionAnswered:
     """The answer to the question at a position, which is asked if it has not been. Raises Unanswered."""
-    question_id = "q-" + hashlib.sha256(f"{run.execution}/{at.key}".encode()).hexdigest()[:10]
+    question_id = _question_id(run.execution, at.key)
     if answered := first(await services.log.at(answer_position(run.id, question_id)), ev.QuestionAnswered):
         return answered
     policy = run.team.questions or QuestionPolicy()
@@ -113,7 +123,8 @@ class QuestionActivities:
         services, run = self._services, await self._services.run(run_id)
         if not await services.log.at(run.at("sandbox")):
             return True
-        if is_idle := await services.store.runs.is_only_waiting(run_id):
+        runs = services.store.runs
+        if is_idle := await runs.is_only_waiting(run_id) or await runs.status(run_id) == RunStatus.IDLE:
             await let_sleep(services, run)
         return is_idle
 

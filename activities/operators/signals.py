@@ -8,16 +8,18 @@ from temporalio import activity
 
 from ...ontology import events as ev
 from ...ontology.content import title_of
+from ...ontology.dialogue import Sending
 from ...ontology.errors import BadInput, choices, problems_in
 from ...ontology.messages import Signal, SignalEffect, Turn
 from ...ontology.operators import Answer, FollowUp, Interrupt, Steer, meaning
 from ...store.log import Position, RunIsOver, first, only
 from ...store.tables import BuildRun
+from ..dialogue.receiving import receive
 from ..services import PinnedRun, Services
 from .questions import answer_position
 from .steering import deliver_steers
 
-_SHAPES = {"steer": Steer, "interrupt": Interrupt, "answer": Answer, "follow_up": FollowUp}
+_SHAPES = {"steer": Steer, "interrupt": Interrupt, "answer": Answer, "follow_up": FollowUp, "send": Sending}
 _LONGEST_PAYLOAD_KEPT = 10_000
 
 
@@ -38,13 +40,18 @@ class SignalActivities:
                 raise BadInput(f"This workflow takes no such signal. {choices(signal.name, signal.accepted)}")
             said = _SHAPES[signal.name].model_validate_json(signal.payload)
             at = signal_position(signal.run, said.signal_id or signal.key)
+            if isinstance(said, Sending):
+                if not run.options.conversation:
+                    raise BadInput("This run is no conversation. Use the signal steer.")
+                return await receive(services, run, said, at, signal.number)
             if isinstance(said, Answer):
                 await self._answer(run, said, at)
                 return SignalEffect(answered=True)
             if isinstance(said, FollowUp):
                 return await self._follow_up(run, said, at)
             cut = first(await services.log.append(at, *self._steer(run, said, at)), ev.Interrupted)
-            return SignalEffect(interrupts=cut and (cut.agent_id or ""), pauses=bool(cut and cut.pauses))
+            wakes = run.options.conversation and bool(said.text)
+            return SignalEffect(interrupts=cut and (cut.agent_id or ""), pauses=bool(cut and cut.pauses), wakes=wakes)
         except ValidationError as error:
             reason = f'{"; ".join(problems_in(error)[:5])}. Send a JSON string, or an object such as {{"text": "..."}}.'
         except RunIsOver:

@@ -1,5 +1,6 @@
 """Bringing steers to a thread, and stopping before a budget is overspent."""
 
+from ...composition.schema import Budget
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
 from ...ontology.operators import APPROVE
@@ -25,9 +26,19 @@ async def deliver_steers(services: Services, run: PinnedRun, transcript: Transcr
     return bool(new)
 
 
+async def budget_of(services: Services, run: PinnedRun) -> tuple[Budget | None, int]:
+    """The team's, unless a conversation's client has replaced it, and the event that did."""
+    if run.team.budget and run.options.conversation:
+        for item in await services.log.about(run.id, "session.budget_set", newest=1):
+            usd = only([item.event], ev.BudgetSet).usd
+            return Budget(usd=usd) if usd else None, item.seq
+    return run.team.budget, 0
+
+
 async def keep_to_budget(services: Services, run: PinnedRun, pulse: Pulse) -> None:
     """Each approval allows the whole budget again, counted from what had been spent when it was asked for."""
-    if not (budget := run.team.budget):
+    budget, set_at = await budget_of(services, run)
+    if not budget:
         return
 
     def is_over(since: Usage) -> bool:
@@ -36,8 +47,9 @@ async def keep_to_budget(services: Services, run: PinnedRun, pulse: Pulse) -> No
 
     if not is_over(Usage()):
         return
-    asked = [only([item.event], ev.QuestionAsked) for item in await services.log.about(run.id, "budget")]
-    number = len(asked) + 1
+    ever_asked = await services.log.about(run.id, "budget")
+    asked = [only([item.event], ev.QuestionAsked) for item in ever_asked if item.seq > set_at]
+    number = len(ever_asked) + 1
     if asked:
         answer = first(await services.log.at(answer_position(run.id, asked[0].question_id)), ev.QuestionAnswered)
         if not (answer and answer.text == APPROVE):

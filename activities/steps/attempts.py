@@ -15,6 +15,7 @@ from ...ontology.requested_files import named_files
 from ...ontology.runs import StepKind, StepStatus
 from ...ontology.views import PlanView
 from ...store.log import first, only
+from ..agents import ONLY_FILES_COUNT
 from ..hooks import consult
 from ..memory.offers import offer
 from ..sandbox.pools import claim
@@ -150,7 +151,7 @@ class AttemptActivities:
         graded = first(await log.at(run.at(f"outcome{step.iteration - 1}")), ev.Assessed)
         last = first(await log.at(run.at("finish", step.thread_of(attempt.number - 1))), ev.StepFinished)
         return Briefing(
-            request=request,
+            request="" if run.options.conversation else request,
             agent=agent,
             node=node,
             kind=step.kind,
@@ -183,14 +184,23 @@ class AttemptActivities:
         tools = [tool for tool in by_name(agent.tools) if step.kind in _PLANNING_KINDS.get(tool, (step.kind,))]
         if step.kind in (StepKind.PLANNING, StepKind.REPLANNING):
             tools = [tool for tool in tools if tool not in ("delegate", "spawn_subagents")]
+        theirs = {
+            tool.name: tool for tool in (node and node.client_tools) or () if agent.binding.permitted([tool.name])
+        }
+        restricted = [*agent.restricted, *(name for name, tool in theirs.items() if tool.restricted)]
+        tools, prompt = [*tools, *theirs], agent.system_prompt
+        if run.options.conversation and not step.origin:  # It answers in plain words, and they count.
+            tools, prompt = [tool for tool in tools if tool != "reply"], prompt.removesuffix(ONLY_FILES_COUNT).strip()
         plans = _PLANNING_KINDS.keys() & set(tools)
         pool = run.sandboxes_of(step.agent)
         is_pooled = run.stations[pool[0]].own.isolation_mode == "pooled"
         changes = {
             "id": "subagent" if step.kind == StepKind.SUBAGENT else agent.id,
             "tools": tools,
+            "client_tools": list(theirs),
+            "system_prompt": prompt,
             "requestable": by_name(agent.requestable),
-            "restricted": [n for n in known if matches(n, agent.restricted) and n not in agent.unrestricted],
+            "restricted": [n for n in known if matches(n, restricted) and n not in agent.unrestricted],
             "reasoning_effort": self._services.settings.planning_reasoning_effort if plans else agent.reasoning_effort,
             "sandbox": await claim(self._services, run, pool, attempt.thread) if is_pooled else pool[0],
         }

@@ -78,7 +78,9 @@ class Briefing:
 
     def _paragraphs(self) -> Iterator[str]:
         agent, request = self.agent, self.request.strip()
-        if self.task:
+        if not request:  # A conversation has no one request.
+            yield from filter(None, [self.task])
+        elif self.task:
             yield self.task
             whole = clipped(request, agent.context_window)
             yield f"That is your part of this larger request, and others do the rest: {whole}"

@@ -9,6 +9,7 @@ from ...ontology.extensions import matches, server_of
 from ...settings import Settings
 from ...store.log import only
 from ..services import PinnedRun, Services
+from .client_side import client_tools_of
 from .commands import run_command
 from .conversation import ask_operator, reply
 from .declaration import Tool
@@ -45,7 +46,10 @@ def local_tools() -> dict[str, Tool]:
 
 async def tools_of(services: Services, run: PinnedRun) -> dict[str, Tool]:
     if run.tools is None:
-        tools, is_served = local_tools(), any(map(wanted_by, run.agents.values()))
+        tools, is_served = (
+            local_tools() | client_tools_of(run.team, local_tools()),
+            any(map(wanted_by, run.agents.values())),
+        )
         listed = only(await services.log.at(run.at("tools")), ev.ToolsListed).tools if is_served else {}
         held = {name for agent in run.agents.values() for name in (*agent.tools, *agent.requestable)}
         for name in (name for name in held if name not in tools and not server_of(name)):

@@ -54,4 +54,4 @@ async def _decide(context: Context, call: ev.ToolUse) -> tuple[bool, str, str | 
     if answer.text == APPROVE:
         return True, "Approved.", answer.by
     who = "Nobody answered in time, which" if answer.by == "deadline" else "The operator"
-    return False, f"{who} denied this call to {call.name}. Do without it.", None
+    return False, f"{who} denied this call to {call.name}. {answer.reason or 'Do without it.'}", None

@@ -7,7 +7,7 @@ import { searchBox, select } from "../ui/forms.js";
 import { button, empty, heading, link, when } from "../ui/parts.js";
 import { runStatus, toneOf } from "../ui/status.js";
 
-const STATUSES = ["Running", "Waiting", "Paused", "Pending", "Completed", "Failed", "Cancelled"];
+const STATUSES = ["Running", "Waiting", "Paused", "Idle", "Pending", "Completed", "Failed", "Cancelled"];
 const COLUMNS = ["Run", "Status", "Steps", "Tokens", "Cost", "Took", "Started"];
 
 const newRun = () => !me.readOnly && link("New run", "#/new", { look: "primary", symbol: "plus" });

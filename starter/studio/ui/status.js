@@ -7,6 +7,7 @@ const LOOKS = {
   running: ["busy", "running"],
   waiting: ["warn", "chat"],
   paused: ["idle", "pause"],
+  idle: ["idle", "chat"],
   completed: ["good", "done"],
   "with notes": ["warn", "alert"],
   failed: ["bad", "failed"],
