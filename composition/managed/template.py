@@ -9,7 +9,7 @@ from ...ontology.hosts import covering
 from ...settings import DEFAULT_SLOT, Settings
 from .agents import AgentDefinition, Cast
 from .environments import CloudConfig, Limited
-from .tools import BUILT_IN, AgentToolset, McpToolset
+from .tools import ASK, BUILT_IN, AgentToolset, CustomTool, McpToolset
 
 # A session waits for its client for as long as that takes, and the protocol limits only what it spends.
 _BREAKER = {
@@ -36,15 +36,17 @@ def served_as(agent: AgentDefinition, settings: Settings) -> dict[str, str]:
 
 
 def _tools(agent: AgentDefinition, settings: Settings) -> dict[str, list[Any]]:
-    """Custom tools are no part of a template, because only a session has a client to answer them."""
     servers = served_as(agent, settings)
-    held, excluded, asked, unasked = [], [], [], []
+    held, excluded, asked, unasked, custom = [], [], [], [], []
     for tool in agent.tools:
         match tool:
             case AgentToolset():
                 enabled = {ours: one for name, ours in BUILT_IN.items() if (one := tool.setting_of(name)).enabled}
                 held += enabled
                 asked += [name for name, setting in enabled.items() if setting.asks]
+            case CustomTool():
+                declared = tool.model_dump(include={"name", "description", "input_schema"})
+                custom.append(declared | {"restricted": tool.permission_policy == ASK})
             case McpToolset():
                 server = servers[tool.mcp_server_name]
                 if tool.default_config.enabled:
@@ -53,7 +55,12 @@ def _tools(agent: AgentDefinition, settings: Settings) -> dict[str, list[Any]]:
                 for config in tool.configs:
                     (held if config.enabled else excluded).append(name := mcp_tool_name(server, config.name))
                     (asked if config.asks else unasked).extend([name] * bool(config.enabled))
-    lists = {"exclude_tools": excluded, "restricted_tools": asked, "unrestricted_tools": unasked}
+    lists = {
+        "exclude_tools": excluded,
+        "restricted_tools": asked,
+        "unrestricted_tools": unasked,
+        "client_tools": custom,
+    }
     return {"tools": held} | {key: some for key, some in lists.items() if some}
 
 

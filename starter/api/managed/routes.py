@@ -8,8 +8,9 @@ from ....ontology.errors import BadInput
 from ..context import Admin
 from ..problems import MANAGED, ManagedProblem
 from . import agents, credentials, environments, memories, memory_stores, vaults
+from .sessions import routes as sessions
 
-_MODULES = (agents, environments, vaults, credentials, memory_stores, memories)
+_MODULES = (agents, environments, vaults, credentials, memory_stores, memories, sessions)
 
 
 async def _admit(

@@ -34,7 +34,7 @@ class EventStream(StreamingResponse):
 router = APIRouter(prefix="/api/runs/{run_id}", tags=["Streams"], default_response_class=EventStream)
 
 
-class _Reading:
+class RunReading:
     """One request's stream of a run."""
 
     def __init__(self, request: Request, run: str, store: Store, who: Token) -> None:
@@ -71,11 +71,11 @@ class _Reading:
         return False
 
 
-async def _reading(request: Request, run: SeenRun, store: Stored, who: Who) -> _Reading:
-    return _Reading(request, run.id, store, who)
+async def _reading(request: Request, run: SeenRun, store: Stored, who: Who) -> RunReading:
+    return RunReading(request, run.id, store, who)
 
 
-Reading = Annotated[_Reading, Depends(_reading)]
+Reading = Annotated[RunReading, Depends(_reading)]
 
 
 @router.get("/events/stream")

@@ -1,0 +1,1 @@
+"""Sessions: runs that are conversations, as the Managed Agents protocol shows them."""
