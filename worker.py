@@ -12,6 +12,8 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from .activities.admission import AdmissionActivities
 from .activities.closing import ClosingActivities
 from .activities.designing import DesignActivities
+from .activities.dialogue.goals import GoalActivities
+from .activities.dialogue.turns import DialogueActivities
 from .activities.gates.decisions import DecisionActivities
 from .activities.gates.outputs import GateActivities
 from .activities.gates.reviews import ReviewActivities
@@ -66,6 +68,8 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         *(group(services, models) for group in (ModelActivities, ReviewActivities, DecisionActivities)),
         DesignActivities(services, models),
         SummaryActivities(services, models),
+        GoalActivities(services, models),
+        DialogueActivities(services),
         SeedActivities(services),
         ErrandActivities(services, placement),
     ]
