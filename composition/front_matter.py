@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 _BLOCK = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOTALL)
-_KEY = re.compile(r"^([\w-]++)[ \t]*+:", re.MULTILINE)
+_KEY = re.compile(r"""^["']?([\w-]++)["']?[ \t]*+:""", re.MULTILINE)
 
 
 def _yaml(text: str) -> Any:

@@ -187,6 +187,7 @@ async def test_agents_keep_their_prompts_and_skills_and_gain_no_tool(imported, r
     [
         ("tools: Read, Grep Glob", ["read_file", "search_files", "list_files"]),
         ('Tools: ["read", Edit] # Bash', ["read_file", "edit_file"]),
+        ('"tools": Read', ["read_file"]),
         ("tools:", []),
         ("tools: []", []),
         ("tools: {Bash: false}", []),

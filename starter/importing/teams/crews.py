@@ -147,6 +147,10 @@ class _Conversion:
 
     def _output_file(self, task: Part) -> str | None:
         task.fields.pop("create_directory", None)
+        match task.fields.get("output_file"):
+            case Call(name="join", arguments=[_, *_, str(last)]):
+                task.fields["output_file"] = last
+                self._draft.lacks("the folder of its output_file is computed, so the workspace is used.", task.name)
         try:
             return (name := self._text(task, "output_file")) and str(Obligation.parse(name))
         except ValueError as error:
@@ -222,7 +226,7 @@ class _Conversion:
     def _text(self, part: Part, key: str) -> str:
         value = part.fields.pop(key, None) or ""
         if not isinstance(value, str | int | float):
-            self._draft.lacks(f"its {key} is {_named(value)}, not text.", part.name)
+            self._draft.lacks(f"its {key} is not plain text, but comes from {_named(value)}.", part.name)
             return ""
         self._room -= len(text := str(value).strip())
         if self._room < 0:
