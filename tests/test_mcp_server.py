@@ -43,6 +43,7 @@ async def test_the_handshake_and_the_list_of_templates_start_no_stack(tmp_path):
     home = Home(tmp_path / "home")
     async with editor_in(tmp_path, home) as editor:
         tools = (await editor.client.list_tools()).tools
+        assert "too long" in await editor.refused("start_run", template="x" * 300, message="Go.")
         listed = await editor.call("list_templates")
 
     reading = {tool.name for tool in tools if tool.annotations.read_only_hint}

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import os
 from collections import deque
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
@@ -66,7 +67,7 @@ class Operator:
         key: str | None,
     ) -> r.Started:
         client, folder = self._client, self._inside_roots(workspace) if workspace else None
-        is_file = {".", "/"} & set(template) or Path(template[:255]).is_file()
+        is_file = {".", "/"} & set(template) or Path(template).is_file()
         source = self._inside_roots(template) if is_file else template
         fields = {"message": message, "project": project, "overrides": {"modelId": model}}
         digest = digest_of([str(source), folder and str(folder), fields])
@@ -168,7 +169,7 @@ class Operator:
 
     def _inside_roots(self, written: str) -> Path:
         if written.isprintable() and self._roots:
-            path = (self._roots[0] / Path(written).expanduser()).resolve()
+            path = (self._roots[0] / os.path.expanduser(written)).resolve()  # noqa: PTH111 (never raises)
             if any(map(path.is_relative_to, self._roots)):
                 return path
         allowed = ", ".join(map(str, self._roots)) or "none"

@@ -15,6 +15,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from ...ontology.errors import BadInput, LongshiftError
+from ...ontology.operators import Label
 from .results import LONGEST_TEXT, MOST_ITEMS, Page, Receipt, Runs, RunState, Started, Templates, Watched
 
 if TYPE_CHECKING:
@@ -72,6 +73,8 @@ def _server(operator: Callable[[], "Operator"]) -> MCPServer:
                     raise ToolError(str(error)[:LONGEST_TEXT]) from None
                 except OUTAGES as error:
                     raise ToolError(f"Longshift could not do that just now ({error!r}). Try again.") from None
+                except OSError as error:
+                    raise ToolError(str(error)[:LONGEST_TEXT]) from None
 
             annotations = ToolAnnotations.model_validate({"open_world_hint": False} | hints)
             server.add_tool(explained, title=title, description=inspect.getdoc(function), annotations=annotations)
@@ -107,7 +110,7 @@ def _server(operator: Callable[[], "Operator"]) -> MCPServer:
         return await operator().start(template, message, workspace, project, model, request_key)
 
     @tool("List runs", read_only_hint=True)
-    async def list_runs(limit: Annotated[int, Field(ge=1, le=MOST_ITEMS)] = 10, project: str | None = None) -> Runs:
+    async def list_runs(limit: Annotated[int, Field(ge=1, le=MOST_ITEMS)] = 10, project: Label | None = None) -> Runs:
         """The newest runs, whoever started them."""
         return await operator().runs(limit, project)
 
