@@ -1,0 +1,45 @@
+"""What an operator registers for the arbiter: things that take GPU memory, and how each starts and stops."""
+
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from .base import Frozen
+
+UnitName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=60)]
+_Command = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+_Seconds = Annotated[int, Field(ge=1, le=86_400)]
+
+
+class Gpu(Frozen):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    vram_gb: Annotated[float, Field(gt=0, le=10**6)]
+
+
+class Unit(Frozen):
+    """A slot's server, a model in one, or a service. Without `vram_gb` the arbiter leaves it alone."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    vram_gb: Annotated[float, Field(ge=0, le=10**6)] | None = None
+    gpu: str | None = None
+    command: _Command | None = Field(default=None, repr=False)  # Stays in the foreground.
+    start: _Command | None = Field(default=None, repr=False)
+    stop: _Command | None = Field(default=None, repr=False)
+    health: _Command | None = Field(default=None, repr=False)  # A URL, or a command.
+    start_seconds: _Seconds = 300
+    stop_seconds: _Seconds = 30
+
+    @property
+    def is_managed(self) -> bool:
+        return self.vram_gb is not None
+
+    @model_validator(mode="after")
+    def _can_be_managed(self) -> Self:
+        if not self.is_managed:
+            if given := [name for name, field in Unit.model_fields.items() if getattr(self, name) != field.default]:
+                raise ValueError(f"{given[0]} means something only with vram_gb, which may be 0")
+        elif bool(self.command) == bool(self.start) or bool(self.start) != bool(self.stop):
+            raise ValueError("with vram_gb, give either a command that stays in the foreground, or start and stop")
+        return self
