@@ -19,6 +19,7 @@ from .ontology.base import Frozen
 from .ontology.errors import BadInput, choices, problems_in
 from .ontology.extensions import Hook, McpServer, ServerName
 from .ontology.hosts import checked_entry
+from .ontology.units import Gpu, Unit, UnitName
 
 DEFAULT_SLOT = "default"
 LOCAL_SLOT = "local"
@@ -69,6 +70,14 @@ class Slot(Frozen):
     usd_per_million_output: NonNegativeFloat | None = None
 
 
+class Service(Unit):
+    """A server that tools call, such as ComfyUI or a speech endpoint."""
+
+    url: WebAddress
+    api_key: ApiKey | None = Field(default=None, repr=False)
+    model: str | None = None
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="LONGSHIFT_", env_ignore_empty=True, validate_by_name=True, extra="forbid"
@@ -81,6 +90,8 @@ class Settings(BaseSettings):
     openai_base_url: WebAddress | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
     openai_api_key: ApiKey | None = Field(default=None, validation_alias="OPENAI_API_KEY", repr=False)
     slots: dict[str, Slot] = Field(default_factory=dict)
+    services: dict[UnitName, Service] = Field(default_factory=dict)
+    gpus: dict[UnitName, Gpu] = Field(default_factory=dict)
 
     temporal_address: str | None = Field(default=None, validation_alias="TEMPORAL_ADDRESS")
     temporal_ui_url: WebAddress | None = None
