@@ -12,6 +12,7 @@ from .runs import RunRequest
 from .saved import Sent
 
 Overlap = Literal["skip", "queue", "cancel", "allow"]
+EITHER = " or "  # Joins the crons of a schedule that has several.
 
 # Temporal adds the time that was due to the id of each workflow that a schedule starts.
 _FIRING = re.compile(r"sched-([a-z0-9-]+)-(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
@@ -26,7 +27,7 @@ def _name(name: str) -> str:
     return name
 
 
-def _cron(written: str) -> str:
+def checked_cron(written: str) -> str:
     """Only the shape. Temporal, which will follow it, judges the fields."""
     if len(written) > 200 or not _CRON.fullmatch(cron := " ".join(written.split())):
         raise ValueError("must have five fields, as in '0 9 * * MON-FRI', or be like '@daily' or '@every 90m'.")
@@ -43,12 +44,13 @@ def _time_zone(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]  # It fits into a run's id, and into a host's name.
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 
 
 class Timing(Sent):
     name: Name
-    cron: Annotated[str, AfterValidator(_cron)]
-    time_zone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
+    cron: Annotated[str, AfterValidator(checked_cron)]
+    time_zone: TimeZone = "UTC"
     overlap: Overlap = "skip"
     """What to do when a run is due while the last is still open."""
     catch_up_minutes: Annotated[int, Field(ge=1, le=366 * 24 * 60)] = 60

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from temporalio import client as temporal
@@ -12,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, Conflict, LongshiftError
 from ..ontology.messages import TASK_QUEUE, WORKFLOW_TASK_TIMEOUT
-from ..ontology.schedules import Schedule, Timing, schedule_id
+from ..ontology.schedules import EITHER, Schedule, Timing, schedule_id
 from ..ontology.views import Run
 from ..store.database import Store
 from ..store.schedules import ScheduleRow, no_schedule
@@ -60,12 +60,31 @@ class Scheduler:
             sealed_slot=slot and store.sealer.seal(slot),
             sandbox_choice=client.own_sandbox(),
         )
+        return await self._add(row, paused=timing.paused)
+
+    async def add_for_deployment(self, name: str, cron: str, time_zone: str, deployment: str, *, paused: bool) -> None:
+        """It makes sessions of a Managed Agents deployment, which is read each time."""
+        request = {"deployment": deployment, "message": f"A session of {deployment}"}
+        row = ScheduleRow(
+            name=name, cron=cron, time_zone=time_zone, overlap="allow", catch_up_minutes=60, request=request
+        )
+        await self._add(row, paused=paused)
+
+    async def outlook(self, name: str) -> tuple[bool, list[datetime]]:
+        """Whether it is on, and its next times if it were."""
+        row = await (await self._client.store()).schedules.find(name)
+        if not (row and (found := await self._describe(row))):
+            return False, []
+        return not (found.schedule.state.paused or row.is_held), list(found.info.next_action_times[:_TIMES_SHOWN])
+
+    async def _add(self, row: ScheduleRow, *, paused: bool) -> Schedule:
+        store = await self._client.store()
         await store.schedules.add(row)
         try:
-            await self._create(row, paused=timing.paused)
-            if not (made := await self._view(row)).next_times and not timing.paused:
+            await self._create(row, paused=paused)
+            if not (made := await self._view(row)).next_times and not paused:
                 await (await self._handle(row)).delete()
-                raise BadInput(f"cron: {timing.cron!r} names no time that is still to come.")
+                raise BadInput(f"cron: {row.cron!r} names no time that is still to come.")
         except BadInput:
             await store.schedules.remove(row.name)
             raise
@@ -156,7 +175,7 @@ class Scheduler:
 
     async def _create(self, row: ScheduleRow, *, paused: bool) -> None:
         action = temporal.ScheduleActionStartWorkflow(
-            "BuildRun",
+            "FireDeployment" if "deployment" in row.request else "BuildRun",
             row.request,
             id=schedule_id(row.name),
             task_queue=TASK_QUEUE,
@@ -165,7 +184,7 @@ class Scheduler:
         )
         schedule = temporal.Schedule(
             action=action,
-            spec=temporal.ScheduleSpec(cron_expressions=[row.cron], time_zone_name=row.time_zone),
+            spec=temporal.ScheduleSpec(cron_expressions=row.cron.split(EITHER), time_zone_name=row.time_zone),
             policy=temporal.SchedulePolicy(_OVERLAP[row.overlap], timedelta(minutes=row.catch_up_minutes)),
             state=temporal.ScheduleState(paused=paused),
         )

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
 from ....ontology.errors import BadInput
 from ..context import Admin
 from ..problems import MANAGED, ManagedProblem
-from . import agents, credentials, environments, memories, memory_stores, vaults
+from . import agents, credentials, deployment_runs, deployments, environments, memories, memory_stores, vaults
 from .sessions import routes as sessions
 
-_MODULES = (agents, environments, vaults, credentials, memory_stores, memories, sessions)
+_MODULES = (agents, environments, vaults, credentials, memory_stores, memories, sessions, deployments, deployment_runs)
 
 
 async def _admit(
