@@ -22,6 +22,7 @@ from .activities.hosts.placement import Placement
 from .activities.hosts.watch import Watch
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
 from .activities.knowledge.seeding import SeedActivities
+from .activities.managed.firing import FiringActivities
 from .activities.memory.summariser import SummaryActivities
 from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
@@ -45,11 +46,21 @@ from .workflows.agent_thread import AgentThread
 from .workflows.build_run import BuildRun
 from .workflows.design_team import DesignTeam
 from .workflows.finishing_pass import FinishingPass
+from .workflows.fire_deployment import FireDeployment
 from .workflows.restore_workspace import RestoreWorkspace
 from .workflows.seed_knowledge import SeedKnowledge
 from .workflows.summarise_run import SummariseRun
 
-WORKFLOWS = [BuildRun, AgentThread, FinishingPass, SummariseRun, RestoreWorkspace, SeedKnowledge, DesignTeam]
+WORKFLOWS = [
+    BuildRun,
+    AgentThread,
+    FinishingPass,
+    SummariseRun,
+    RestoreWorkspace,
+    SeedKnowledge,
+    DesignTeam,
+    FireDeployment,
+]
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +82,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         GoalActivities(services, models),
         DialogueActivities(services),
         SeedActivities(services),
+        FiringActivities(services),
         ErrandActivities(services, placement),
     ]
     # Every public method of these classes is an activity.
