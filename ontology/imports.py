@@ -11,7 +11,15 @@ SourceFormat = Literal["pi", "claude"]
 SOURCE_NAMES: dict[SourceFormat, str] = {"pi": "Pi", "claude": "Claude Code"}
 MAIN_THREAD = "1.1"  # Holds the transcript's active branch.
 IMPORTED = "imported"  # The slot of another runtime's agents and requests.
-DEFAULT_TEAM = "solo"  # Goes on from an imported run, which has no team of its own.
+# Goes on from an imported run. It owes no files, since the next message of a conversation may be only a question.
+DEFAULT_TEAM = {
+    "id": "continuation",
+    "team": {
+        "recipe": "single",
+        "config": {"temperature": 0.2, "max_tokens": 8192, "context_window": 65536},
+        "nodes": [{"id": "builder", "role_id": "builder"}],
+    },
+}
 
 
 class Source(Public):

@@ -12,6 +12,7 @@ from ..ontology import events as ev
 from ..ontology.content import ImageBlock, as_blocks, text_of
 from .log import EventLog
 
+SO_FAR = "# The conversation so far"
 _CACHED_THREADS = 1000
 _IMAGE_SIZE = 6000  # An image costs about as many tokens as this much text.
 
@@ -124,7 +125,8 @@ class Transcript:
                 # What an operator said is never left to a summary.
                 shown = [self.task, *(text for exchange in self.exchanges for text in exchange.follow_ups)]
                 dropped = [text for text in starmap(_steer, self.steers.items()) if not any(text in s for s in shown)]
-                self.summary = "\n\n".join([event.summary, *dropped])
+                heading = [SO_FAR] * any(exchange.is_carried for exchange in self.exchanges[:1])
+                self.summary = "\n\n".join([*heading, event.summary, *dropped])
                 self.exchanges_size = sum(exchange.size for exchange in self.exchanges)
                 self.just_compacted, self.counted = True, None
 

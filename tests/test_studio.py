@@ -15,6 +15,7 @@ from support.browser import chromium
 from support.designs import design
 from support.homes import led_team, node, results_of, team, until
 from support.model_server import Stream, by_turn, call, delta, plan, shell, together, write
+from support.transcripts import with_subagents
 
 expect.set_options(timeout=30_000)
 
@@ -327,3 +328,17 @@ def test_a_team_is_designed_from_a_brief_mended_saved_and_synced(studio, api, mo
     expect(page.get_by_label("System prompt")).to_have_value("New words.")
     for path in ("teams/saga-b", "roles/skald"):
         api.delete(f"/api/{path}").raise_for_status()
+
+
+def test_an_imported_session_is_read_and_continued(studio, served_home, model, tmp_path):
+    model.always("*", "Going on.")
+    page = studio.open(f"/runs/{served_home.json('import', with_subagents(tmp_path)[1])['id']}")
+    expect(page.get_by_role("region", name="Transcript")).to_contain_text("Look into it.")
+    expect(page.locator(".run-head")).to_contain_text("Imported from Claude Code")
+    expect(page.locator(".run-head").get_by_role("button")).to_have_text(["Follow up"])
+    studio.press("Follow up")
+    page.get_by_label("What next?").fill("And now?")
+    studio.press("Start follow-up")
+    expect(status_of(page)).to_have_text("Completed")
+    expect(page.get_by_role("region", name="Transcript")).to_contain_text("Goes on with an earlier conversation")
+    expect(page.get_by_role("region", name="Transcript")).to_contain_text("Going on.")

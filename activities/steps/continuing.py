@@ -10,7 +10,7 @@ from ...ontology.imports import MAIN_THREAD
 from ...ontology.runs import RunOptions
 from ...store.database import Store
 from ...store.log import Position, first, only
-from ...store.transcript import Exchange, Transcript
+from ...store.transcript import SO_FAR, Exchange, Transcript
 from ..brevity import may_take_time
 from ..models.budget import BYTES_PER_TOKEN
 from ..models.narration import clipped
@@ -74,7 +74,7 @@ async def _of_import(store: Store, run: str) -> Transcript:
         run, 1, thread=MAIN_THREAD, types=["agent.thread_context_compacted"], newest_first=True
     )
     if compacted := first([item.event for item in newest], ev.ContextCompacted):
-        transcript.task = f"# The conversation so far\n\n{compacted.summary}"
+        transcript.task = f"{SO_FAR}\n\n{compacted.summary}"
     async for item in store.log.read(run, thread=MAIN_THREAD, after=compacted.first_kept_seq - 1 if compacted else 0):
         if isinstance(event := item.event, ev.UserMessage | ev.SystemMessage):
             transcript.hear(_in_words(event.content))

@@ -1,5 +1,6 @@
 """The command that brings in what other runtimes made."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,7 @@ async def _transcript(path: Path, json: bool) -> int:
     from .output import print_json
     from .session import connected
 
+    gc.disable()  # A transcript is millions of objects, and all are needed to the end.
     async with connected() as client:
         found = await client.import_transcript(path)
     print_json(found) if json else print_report(found)

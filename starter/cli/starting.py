@@ -110,7 +110,7 @@ async def follow_up(
     Parameters
     ----------
     template
-        Another team to go on with. After an imported run it is solo, unless you name one.
+        Another team to go on with. Without it, one agent goes on from an imported run.
     workspace
         The folder to work in, after an imported run. Without it, the run gets a new one.
     with_conversation

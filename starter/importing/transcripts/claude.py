@@ -44,12 +44,16 @@ def read(file: File) -> Session:
         cwd=text(first.get("cwd")) or None,
     )
     reader = _Reader()
-    session, room = Session(source, reader.read(file), _title(file)), MOST_BYTES - file.size
+    only_a_subagent = all(line.entry.get("isSidechain") for line in file.lines if is_message(line.entry))
+    session, room = (
+        Session(source, reader.read(file, is_subagents=only_a_subagent), _title(file)),
+        MOST_BYTES - file.size,
+    )
     for id, path in {} if alone else _subagent_files(file.path, session_id).items():
         own, meta = read_file(path, room), _meta(path.with_suffix(".meta.json"))
         room -= own.size
         session.subagents.append(
-            Subagent(id, text(meta.get("agentType")), text(meta.get("toolUseId")), reader.read(own))
+            Subagent(id, text(meta.get("agentType")), text(meta.get("toolUseId")), reader.read(own, is_subagents=True))
         )
     session.warnings += [f"No price is known for {model}, so its requests cost 0." for model in sorted(reader.unpriced)]
     return session
@@ -91,9 +95,8 @@ class _Reader:
         self._seen: set[str] = set()
         self._replies: dict[str, tuple[Tree, Reply]] = {}
 
-    def read(self, file: File) -> Tree:
+    def read(self, file: File, *, is_subagents: bool) -> Tree:
         tree, last_lines = Tree(file), dict[int, tuple[Reply, Node]]()
-        is_subagents = all(line.entry.get("isSidechain") for line in file.lines if is_message(line.entry))
         for line in file.lines:
             entry = line.entry
             node = self._place(tree, line, is_aside=bool(entry.get("isSidechain")) and not is_subagents)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from ....ontology import events as ev
@@ -14,6 +14,7 @@ from ....store.imports import Entry
 from .lines import text
 from .tree import Call, Compaction, Message, Node, Reply, Session, Subagent, Tree
 
+_MILLISECOND = timedelta(milliseconds=1)
 _DEEPEST = 20  # Subagents below this hang from the main thread.
 _NO_RESULT = "The transcript holds no result for this call."
 _ENDINGS = {"error": RunStatus.FAILED, "aborted": RunStatus.CANCELLED}
@@ -184,18 +185,19 @@ class Translation:
 
     def _outcome(self, thread: _Thread, id: str, call: Call) -> Iterator[Entry]:
         self._counts["tool_calls"] += 1
-        result = call.result
+        result, asked = call.result, call.at or self._at
         started = self._by_call.get(call.id) or (result.subagent if result else "")
         if thread.depth < _DEEPEST and started in self._waiting:
             yield from self._subagent(thread, self._waiting.pop(started), call, id)
         if result:
             self._at = result.node.at or self._at
-            yield self._entry(
-                thread, id, ev.ToolResult(tool_use_id=id, content=result.content, is_error=result.is_error)
-            )
+            content, is_error, ms = result.content, result.is_error, (self._at - asked) // _MILLISECOND
         else:
             self._counts["calls_without_result"] += 1
-            yield self._entry(thread, id, ev.ToolResult(tool_use_id=id, content=as_blocks(_NO_RESULT), is_error=True))
+            content, is_error, ms = as_blocks(_NO_RESULT), True, 0
+        yield self._entry(
+            thread, id, ev.ToolResult(tool_use_id=id, content=content, is_error=is_error, duration_ms=max(ms, 0))
+        )
 
 
 def first_words(tree: Tree) -> str:

@@ -36,8 +36,6 @@ def read_session(file: File) -> Session:
 
 
 async def import_transcript(client: "Longshift", path: Path) -> ImportReport:
-    if path.is_dir():
-        raise BadInput(f"{path}: is a folder with no crew and no agents. For a transcript, name its .jsonl file.")
     session = await asyncio.to_thread(lambda: read_session(read_file(path.absolute())))
     source = session.source
     digest = hashlib.sha256(source.session_id.encode()).hexdigest()

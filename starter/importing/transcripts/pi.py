@@ -8,7 +8,8 @@ from ....ontology.runs import Usage
 from .lines import Fields, File, amount, fields, text, tokens
 from .tree import Compaction, Message, Node, Reply, Result, Session, Tree, add_to_reply, blocks_in, content_of
 
-_VERSIONS = (1, 2, 3)
+_VERSIONS = ("1", "2", "3")
+_NOT_FOR_THE_MODEL = ("model_change", "thinking_level_change", "custom", "label", "session_info")
 _ONLY_IN_STREAMS = ("agent_start", "turn_start", "message_start")
 
 
@@ -18,25 +19,26 @@ def is_header(entry: Fields) -> bool:
 
 def read(file: File) -> Session:
     header = file.lines[0].entry
-    version = header.get("version", 1)
+    version = str(header.get("version", 1))
     if version not in _VERSIONS or header.get("type") != "session":
-        raise BadInput(f"{file.path}: is a Pi session of version {title_of(str(version))}. Versions 1 to 3 are known.")
+        raise BadInput(f"{file.path}: is a Pi session of version {title_of(version)}. Versions 1 to 3 are known.")
     if any(line.entry.get("type") in _ONLY_IN_STREAMS for line in file.lines[:20]):
         raise BadInput(f"{file.path}: is the output of `pi --mode json`. Its session is under ~/.pi/agent/sessions.")
     source = Source(
         format="pi",
         session_id=text(header.get("id")) or file.extent(2).digest,
-        version=str(version),
+        version=version,
         path=printable(str(file.path)),
         cwd=text(header.get("cwd")) or None,
     )
-    return _Reader(Session(source, Tree(file)), is_flat=version == 1).read()
+    return _Reader(Session(source, Tree(file)), is_flat=version == "1").read()
 
 
 class _Reader:
     def __init__(self, session: Session, *, is_flat: bool) -> None:
         self._session, self._tree, self._is_flat = session, session.tree, is_flat
         self._model = text(session.tree.file.lines[0].entry.get("modelId"))
+        self._unknown: list[int] = []
         self._by_stamp: dict[tuple[str, float], Node] = {}
 
     def read(self) -> Session:
@@ -55,6 +57,9 @@ class _Reader:
             tree.leaf = node if id else tree.leaf
             self._take(node, entry)
         tree.close()
+        if unknown := self._unknown:
+            warning = f"Entries of unknown kinds are kept, but no model will read them: {len(unknown):,}"
+            self._session.warnings.append(f"{warning}, the first on line {unknown[0]}.")
         return self._session
 
     def _take(self, node: Node, entry: Fields) -> None:
@@ -73,6 +78,8 @@ class _Reader:
                     self._session.title = text(entry.get("name"))
                 elif kind == "model_change":
                     self._model = text(entry.get("modelId"))
+                elif kind not in _NOT_FOR_THE_MODEL:
+                    self._unknown.append(node.line.number)
 
     def _take_message(self, node: Node, message: Fields) -> None:
         content = message.get("content")
@@ -90,8 +97,10 @@ class _Reader:
                 node.said = Message("person" if role == "user" else "runtime", content_of(blocks_in(content), node))
             case "bashExecution" if not message.get("excludeFromContext"):
                 node.said = Message("runtime", as_blocks(_shell_session(message)))
-            case _:
+            case role:
                 node.is_kept = True
+                if role != "bashExecution":
+                    self._unknown.append(node.line.number)
 
     def _compaction(self, node: Node, summary: str) -> Compaction:
         entry = node.line.entry

@@ -24,6 +24,7 @@ class Call:
     id: str
     name: str
     input: Fields
+    at: datetime | None
     result: Result | None = None
 
 
@@ -174,7 +175,9 @@ def add_to_reply(tree: Tree, node: Node, reply: Reply, content: object, call_typ
             if said.strip():
                 (reply.text if kind == "text" else reply.thinking).append(said)
         elif kind == call_type:
-            tree.call(reply, Call(text(block.get("id")), text(block.get("name")), fields(block.get(arguments))))
+            tree.call(
+                reply, Call(text(block.get("id")), text(block.get("name")), fields(block.get(arguments)), node.at)
+            )
             node.is_kept |= not isinstance(block.get(arguments), dict)
         else:
             node.is_kept = True

@@ -38,13 +38,13 @@ async function followUp(watch) {
   const hint = imported
     ? "A team goes on with this conversation, in a new and empty workspace."
     : "The same team goes on in the same workspace, and knows what this run did.";
-  const teams = imported && (await all("/templates")).map(teamOption);
+  const teams = imported && [["", "One agent, who owes no files"], ...(await all("/templates")).map(teamOption)];
   const fields = [
     field("What next?", h("textarea", { name: "message", required: true }), hint),
-    imported && field("Team", select(teams, { name: "template", value: "solo" })),
+    imported && field("Team", select(teams, { name: "template" })),
     modelField(),
   ];
-  const send = ({ message, template, model }) => start({ message, template }, model);
+  const send = ({ message, template, model }) => start({ message, template: template || undefined }, model);
   return ask("Follow up", fields, "Start follow-up", send);
 }
 

@@ -39,6 +39,7 @@ const AS_IMPORTED = {
   "user.message": (event) => h("div.steered", h("b", "User"), h("p.verbatim", textOf(event.content))),
   "system.message": (event) => aside("Context", textOf(event.content)),
   "agent.thread_context_compacted": (event) => aside("Compacted", event.summary),
+  "step.finished": () => null, // No gate has judged it.
 };
 
 /** A call and its result share a card, though a page may begin between the two. */
