@@ -1,6 +1,9 @@
 """The resources of the Managed Agents protocol, through the unmodified SDK."""
 
 import pytest
+from hypothesis import given
+from hypothesis import settings as examples
+from hypothesis import strategies as st
 
 from longshift.activities.agents import settle_agents
 from longshift.activities.models.slots import Slots
@@ -9,6 +12,7 @@ from longshift.composition.loading import load
 from longshift.composition.managed.agents import Agent, Cast
 from longshift.composition.managed.environments import CloudConfig
 from longshift.composition.managed.template import template_for
+from longshift.ontology.credentials import ANY_HEADER, SECRET, Credential, headers_for
 from longshift.ontology.errors import BadInput
 from longshift.settings import Settings
 from support.managed import TOOLSET, refusal, sdk_of
@@ -33,6 +37,7 @@ def test_the_guard_and_unknown_routes_answer_in_the_protocols_format(api, sdk):
     assert refusal(scoped.agents.list).startswith("403 permission_error")
     assert refusal(sdk.skills.list) == "404 not_found_error: GET /v1/skills is not supported by Longshift."
     assert refusal(sdk.agents.list, limit=0).startswith("400 invalid_request_error: limit")
+    assert refusal(sdk.agents.list, created_at_gte="0001-01-01T00:00:00+23:00").startswith("400")
     assert "workspace_id" in refusal(sdk.agents.list, workspace_id="wrkspc_1")
     assert api.post("/v1/agents", content=b"{").json()["error"]["type"] == "invalid_request_error"
     by_key = {"Authorization": "", "x-api-key": api.headers["Authorization"].split()[1]}
@@ -225,3 +230,14 @@ def test_a_memory_store_keeps_documents_and_their_versions(sdk, served_home):
     for one in (store, other):
         sdk.memory_stores.delete(one.id)
     assert served_home.json("memory", "list", "--project", store.id, "--show", "all") == []
+
+
+@examples(derandomize=True, max_examples=50)
+@given(st.text(), st.text())
+def test_a_secret_replaces_only_its_own_placeholder_and_only_for_its_hosts(before, after):
+    key, longer = (Credential(("a.org",), ANY_HEADER, SECRET, name, f"secret-{name}") for name in ("KEY", "KEY_2"))
+    for_mcp = Credential((), "Authorization", SECRET, None, "secret-3", mcp_url="https://a.org/mcp")
+    sent, held = {"x-key": f"{before}{longer.placeholder}{after}", "accept": "*/*"}, [key, longer, for_mcp]
+
+    assert headers_for(held, "https", "a.org", None, sent) == {"x-key": f"{before}secret-KEY_2{after}"}
+    assert headers_for(held, "https", "b.org", None, sent) == headers_for(held, "http", "a.org", None, sent) == {}

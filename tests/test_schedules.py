@@ -1,5 +1,6 @@
 """Runs that start by the clock."""
 
+import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -42,6 +43,7 @@ def test_a_saved_team_is_read_for_each_run_and_overlap_is_kept_to(api, served_ho
     finished(api, first)
     changed = team(node("second", tools=[])) | {"id": "nightly"}
     api.put("/api/teams/nightly", json={"template": changed, "baseVersion": 1}).raise_for_status()
+    time.sleep(1 - time.time() % 1)  # A run's id has whole seconds.
     second = until(lambda: api.post("/api/schedules/nightly/run").json().get("runId"))
     until(lambda: api.get(f"/api/runs/{second}").json().get("finishedAt"))
     assert [run["status"] for run in everything(api, "/api/schedules/nightly/runs")] == ["Completed", "Cancelled"]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query
-from pydantic import AwareDatetime
 
 from ....composition.managed.wire import Wire
+from ....ontology.memory import Expiry as Moment
 from ....store.database import Store
 from ....store.managed import Period, Resource
 from .. import paging
@@ -33,10 +33,10 @@ async def _window(
 
 
 async def _period(
-    gt: Annotated[AwareDatetime | None, Query(alias="created_at[gt]")] = None,
-    gte: Annotated[AwareDatetime | None, Query(alias="created_at[gte]")] = None,
-    lt: Annotated[AwareDatetime | None, Query(alias="created_at[lt]")] = None,
-    lte: Annotated[AwareDatetime | None, Query(alias="created_at[lte]")] = None,
+    gt: Annotated[Moment | None, Query(alias="created_at[gt]")] = None,
+    gte: Annotated[Moment | None, Query(alias="created_at[gte]")] = None,
+    lt: Annotated[Moment | None, Query(alias="created_at[lt]")] = None,
+    lte: Annotated[Moment | None, Query(alias="created_at[lte]")] = None,
 ) -> Period:
     return Period(gt, gte, lt, lte)
 
