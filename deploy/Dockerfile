@@ -19,7 +19,7 @@ RUN python3 -m venv /opt/longshift \
     && /opt/longshift/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 # The pinned bubblewrap, so that a container fetches nothing when it starts.
 RUN /opt/longshift/bin/python -P -c "import asyncio; from longshift.settings import Settings; \
-from longshift.starter.stack.programs import BUBBLEWRAP, install; asyncio.run(install([BUBBLEWRAP], Settings(), print))" \
+from longshift.activities.programs import BUBBLEWRAP, install; asyncio.run(install([BUBBLEWRAP], Settings(), print))" \
     && rm -rf "$LONGSHIFT_CACHE/packages" "$LONGSHIFT_CACHE/repodata"
 
 FROM system

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ..activities.models.slots import own_slot
+from ..activities.programs import Report
 from ..ontology.content import title_of
 from ..ontology.errors import BadInput, Conflict, LongshiftError, NotFound
 from ..ontology.imports import ImportReport
@@ -23,7 +24,6 @@ from ..settings import Settings, Slot
 from ..store.database import Store, open_store
 from ..store.tables import BuildRun, Project
 from .handle import ACKNOWLEDGE_SECONDS, RunHandle, polled
-from .stack.programs import Report
 from .stack.stack import Stack
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from ..activities.models.slots import local_repo
+from ..activities.programs import Report
 from ..activities.tools.catalog import load_library
 from ..composition import jsonc
 from ..composition.library import Library
@@ -22,7 +23,6 @@ from ..settings import LOCAL_SLOT, Settings
 from ..store.database import Store
 from ..store.teams import no_team
 from .client import Longshift
-from .stack.programs import Report
 
 _TIME_TO_REACH_A_WORKER = 30
 

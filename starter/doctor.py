@@ -10,6 +10,7 @@ from typing import Literal
 import httpx2
 
 from ..activities.models.slots import NO_MODEL, Slots, local_repo
+from ..activities.programs import BUBBLEWRAP, install
 from ..activities.sandbox import bubblewrap, docker_engine
 from ..activities.sandbox.backends import bubblewrap_program
 from ..activities.tools.catalog import load_library
@@ -19,7 +20,6 @@ from ..settings import DEFAULT_SLOT
 from ..store.database import open_store
 from .connection import connect_temporal
 from .stack.postgres import NO_SETPRIV
-from .stack.programs import BUBBLEWRAP, install
 from .stack.stack import Stack
 
 Level = Literal["ok", "note", "problem"]

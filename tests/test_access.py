@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from longshift.starter.stack.programs import POSTGRES
+from longshift.activities.programs import POSTGRES
 from support.homes import Ended, Home, node, results_of, team
 from support.model_server import by_turn, call, shell, together, write
 

@@ -13,9 +13,9 @@ import docker
 import httpx2
 import pytest
 
+from longshift.activities.programs import install
 from longshift.settings import Settings
 from longshift.starter.stack.daemons import free_port
-from longshift.starter.stack.programs import install
 from longshift.starter.stack.stack import Stack
 from support.cluster import RCLONE, S3Server
 from support.compose import compose_program

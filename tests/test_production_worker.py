@@ -10,9 +10,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from longshift.activities.programs import BUBBLEWRAP, install
 from longshift.ontology.errors import LongshiftError
 from longshift.settings import Settings
-from longshift.starter.stack.programs import BUBBLEWRAP, install
 from longshift.starter.stack.stack import Stack
 from support.homes import Home, node, team, until
 from support.model_server import write

@@ -9,8 +9,8 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
+from longshift.activities.programs import TEMPORAL
 from longshift.settings import Settings
-from longshift.starter.stack.programs import TEMPORAL
 from longshift.worker import WORKFLOWS
 from support.homes import Home, eventually, node, team
 from support.model_server import call, shell, together, write

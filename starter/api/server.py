@@ -12,9 +12,9 @@ import uvicorn
 from fastapi import FastAPI
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
+from ...activities.programs import Report
 from ..client import Longshift
 from ..stack.api import listen
-from ..stack.programs import Report
 from .app import application
 
 _GOODBYE_SECONDS = 2

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from sqlmodel import select
 
+from ...activities.locks import exclusively
 from ...activities.workspace.snapshots import Snapshots
 from ...ontology.base import Public
 from ...ontology.errors import BadInput
 from ...store import dumps
 from ...store.database import Store, open_store
 from ...store.tables import Project
-from ..stack.locks import exclusively
 from ..stack.stack import Stack
 from .archive import HOME, TEMPORAL, Manifest, Writer, refuse_existing, table_entry
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from sqlmodel import select
 
+from ...activities.locks import exclusively
+from ...activities.programs import Report
 from ...activities.services import Services
 from ...activities.tools.catalog import load_library
 from ...activities.workspace.folder import remove_tree
@@ -19,8 +21,6 @@ from ...store.tables import Project
 from ..connection import connect_temporal
 from ..deployments import hold_deployments
 from ..schedules import hold_schedules
-from ..stack.locks import exclusively
-from ..stack.programs import Report
 from ..stack.stack import Stack
 from .archive import HOME, TEMPORAL, Manifest, table_entry, unpack
 from .open_runs import OpenRun, end_open_runs, hold_open_runs

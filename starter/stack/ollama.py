@@ -8,12 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ...activities.locks import exclusively
+from ...activities.programs import OLLAMA, Report
 from ...ontology.errors import BadInput, LongshiftError
 from ...settings import Slot
 from .daemons import Daemon, accepts_connections, free_port
 from .gguf import correct_pre_tokenizer
-from .locks import exclusively
-from .programs import OLLAMA, Report
 from .servers import Server
 
 _CONTEXT_WINDOW = 16384  # Ollama's own default, 4,096, is too little for an agent.

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import asyncpg
 
+from ...activities.programs import POSTGRES
 from ...ontology.errors import LongshiftError
 from .daemons import until
-from .programs import POSTGRES
 from .servers import Server
 
 _OWNER_UNDER_ROOT = "nobody"

@@ -4,9 +4,9 @@ import os
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from ...activities.programs import Program
 from ...settings import Settings
 from .daemons import Daemon, free_port, is_free
-from .programs import Program
 
 _PASSED_ON = ("PATH", "TMPDIR", "TZ", "LD_LIBRARY_PATH")
 

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 
+from ...activities.locks import exclusively
 from ...activities.models.slots import local_repo
+from ...activities.programs import BUBBLEWRAP, OLLAMA, Report, install
 from ...ontology.base import Public
 from ...settings import Settings
 from .api import LocalApi
 from .daemons import Daemon, until
-from .locks import exclusively
 from .ollama import LocalOllama
 from .postgres import LocalPostgres
-from .programs import BUBBLEWRAP, OLLAMA, Report, install
 from .servers import Server
 from .temporal import LocalTemporal
 

@@ -3,8 +3,8 @@
 import json
 from contextlib import suppress
 
+from ...activities.programs import TEMPORAL
 from .daemons import accepts_connections
-from .programs import TEMPORAL
 from .servers import Server
 
 _RETENTION_DAYS = 3650  # By default Temporal deletes a closed history after a day.

@@ -9,9 +9,9 @@ import socket
 import subprocess
 from contextlib import suppress
 
+from longshift.activities.programs import BUBBLEWRAP, Program, install
 from longshift.activities.sandbox.backends import remove_sandbox
 from longshift.settings import Settings
-from longshift.starter.stack.programs import BUBBLEWRAP, Program, install
 from longshift.starter.stack.stack import Stack
 from support.homes import Home, eventually, until
 

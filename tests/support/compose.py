@@ -1,7 +1,7 @@
 """Docker Compose, from conda-forge."""
 
+from longshift.activities.programs import Program, install
 from longshift.settings import Settings
-from longshift.starter.stack.programs import Program, install
 
 _COMPOSE = Program("docker-compose", "5.5.1")
 

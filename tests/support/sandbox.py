@@ -6,13 +6,13 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from longshift.activities.network.rules import Rules
+from longshift.activities.programs import BUBBLEWRAP, install
 from longshift.activities.sandbox.backends import open_sandbox, remove_sandbox, remove_snapshot
 from longshift.activities.sandbox.jobs import Job, Outcome
 from longshift.activities.sandbox.protocol import Launch, Limits, Mount, SandboxSpec
 from longshift.activities.sandbox.warden.orders import Journal, Orders, tell
 from longshift.activities.sandbox.warden.starting import instruct
 from longshift.settings import Settings
-from longshift.starter.stack.programs import BUBBLEWRAP, install
 
 LIMITS = Limits(cores=2, cpu_shares=1024, memory=2**32, processes=2048, disk=2**33)
 

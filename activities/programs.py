@@ -1,4 +1,4 @@
-"""Pinned conda-forge builds of the programs that the stack runs, kept in the user's cache."""
+"""Pinned conda-forge builds of the programs that Longshift runs, kept in the user's cache."""
 
 import asyncio
 import shutil
@@ -7,12 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...activities.sandbox.backends import BUBBLEWRAP_VERSION
-from ...ontology.errors import LongshiftError
-from ...settings import Settings
+from ..ontology.errors import LongshiftError
+from ..settings import Settings
 from .locks import exclusively
+from .sandbox.backends import BUBBLEWRAP_VERSION
 
 Report = Callable[[str], None]
+
+_FETCHER = Path(__file__).with_name("fetching_programs.py")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ TEMPORAL = Program("temporalio-cli", "1.7.0")
 POSTGRES = Program("postgresql", "18.6", ("pgvector ==0.8.1",))
 BUBBLEWRAP = Program("bubblewrap", BUBBLEWRAP_VERSION)
 OLLAMA = Program("ollama", "0.24.0")
+FFMPEG = Program("ffmpeg", "9.0.2", ("ffmpeg * gpl_*",))  # Only the GPL builds have x264.
 
 
 async def install(programs: list[Program], settings: Settings, report: Report) -> None:
@@ -48,7 +51,7 @@ async def install(programs: list[Program], settings: Settings, report: Report) -
             shutil.rmtree(folder, ignore_errors=True)
             specs = [f"{program.package} =={program.version}", *program.companions]
             fetch = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", Path(__file__).with_name("fetch.py"), folder, settings.cache, *specs),
+                *(sys.executable, "-P", _FETCHER, folder, settings.cache, *specs),
                 stdout=asyncio.subprocess.PIPE,
             )
             problem, _ = await fetch.communicate()

@@ -1,4 +1,4 @@
-"""Installs conda-forge packages: `fetch.py FOLDER CACHE SPEC...`. Prints the cause if it fails.
+"""Installs conda-forge packages: `fetching_programs.py FOLDER CACHE SPEC...`. Prints the cause if it fails.
 
 This is a process of its own because rattler's threads can abort an interpreter that is shutting down.
 """
