@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
+from .gpu_services import services_of
 from .library import Library, Recipe, Role
 from .schema import SubagentDefaults, TeamConfig, TeamEdge, TeamNode
 
@@ -43,6 +44,8 @@ def resolve_designer_save(team: TeamConfig, previous: TeamConfig, library: Libra
     An agent that was already on the team, or that arrives with tools, keeps its tools and model.
     """
     already_there = {node.id for node in previous.nodes}
+    if team.gpu_services == derived_services(previous, library):  # They follow the tools, until someone sets them.
+        team = team.model_copy(update={"gpu_services": None})
     return _resolve(team, library, kept={n.id for n in team.nodes if n.tools or n.id in already_there})
 
 
@@ -64,7 +67,14 @@ def _resolve(written: TeamConfig, library: Library, kept: Collection[str]) -> Re
         if team.topology == "dynamic-parallel" and node is lead_of(team):
             agent.grant(["spawn_subagents", "reply"], "lead of a dynamic-parallel team")
         agent.derive_servers()
+    if team.gpu_services is None:
+        team.gpu_services = derived_services(team, library)
     return Resolution(team, grants)
+
+
+def derived_services(team: TeamConfig, library: Library) -> list[str] | None:
+    holders = filter(None, [*team.nodes, team.subagent_defaults])
+    return services_of((tool for holder in holders for tool in usable_tools(holder, library)), team.image_model) or None
 
 
 def lead_of(team: TeamConfig) -> TeamNode:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from ..ontology.dialogue import ClientTool
 from ..ontology.knowledge import MOST_FOLDERS, CollectionName, KnowledgeFolder
+from ..ontology.units import UnitName
 from .containers import (
     DEFAULT_IMAGE,
     AgentContainerSettings,
@@ -250,7 +251,8 @@ class TeamConfig(Block):
     plan_steps: list[DeclaredStep] | None = None
     inputs: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]] | None = omitted_when(None)
     """Names that stand in braces in prompts, steps and outputs. Each run's message gives their values."""
-    gpu_services: Annotated[list[str] | None, UNSUPPORTED] = None
+    gpu_services: list[UnitName] | None = Field(default=None, max_length=100)
+    """The operator's services that must be up while the team works. Null derives them from its tools."""
     template_id: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
     image_model: Annotated[str | None, UNSUPPORTED] = None
     starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
