@@ -29,7 +29,7 @@ from .sandbox.mounts import require_allowed
 from .saved import template_of
 from .schedules import refuse_held, scheduled_row
 from .services import Services
-from .teams import team_of, total_steps
+from .teams import require_fit_to_converse, team_of, total_steps
 from .workspace.access import permitted
 
 logger = logging.getLogger(__name__)
@@ -104,6 +104,8 @@ class AdmissionActivities:
         loaded = load(await template_of(services.store, request), library, request.overrides)
         loaded.template.team = with_inputs(loaded.template.team, message)
         saved.defaults.fill(loaded.template.team)
+        if request.conversation:
+            require_fit_to_converse(loaded.template.team)
         loaded.template.team.finishing_phase = row.finishing_phase
         require_allowed(loaded.template.team, settings)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None

@@ -3,6 +3,7 @@
 from ..composition.resolver import lead_of
 from ..composition.schema import TeamConfig
 from ..ontology.content import one_line
+from ..ontology.errors import BadInput
 from ..ontology.messages import Rules, Team
 from .agents import SUMMARISER
 from .limits import breaker_for
@@ -15,6 +16,15 @@ def total_steps(team: TeamConfig) -> int:
     if team.topology == "roundtable":
         return team.config.discussion_rounds * sum(not node.is_supervisor for node in team.nodes) + 1
     return len(team.nodes) if team.topology == "sequential" else len(team.plan_steps or ()) or 1
+
+
+def require_fit_to_converse(team: TeamConfig) -> None:
+    """Its lead's step never ends, so nothing can follow that step or gate it."""
+    lead = lead_of(team)
+    if len(team.nodes) > 1 and not (team.topology == "hierarchical" and lead.is_supervisor):
+        raise BadInput("A conversation needs one agent, or a hierarchical team with a supervisor.")
+    if team.plan_steps or "create_plan" in lead.tools or lead.required_output or lead.check:
+        raise BadInput("A conversation's lead cannot plan, and takes no required_output or check.")
 
 
 def team_of(run: PinnedRun, services: Services) -> Team:

@@ -44,6 +44,7 @@ class Transcript:
     start: ev.ThreadStarted
     window: int
     task: str = ""
+    asked: list[str] = field(default_factory=list)  # A conversation's latest messages.
     opening_size: int = 0
     summary: str = ""
     exchanges: list[Exchange] = field(default_factory=list)
@@ -88,7 +89,9 @@ class Transcript:
             self.last_request = max(self.last_request, int(request))
         match event := item.event:
             case ev.UserMessage() | ev.SystemMessage():
-                self.hear(text_of(event.content))
+                self.hear(text := text_of(event.content))
+                if isinstance(event, ev.UserMessage):
+                    self.asked = [*self.asked, text] if item.part else [text]
             case ev.SteerDelivered():
                 self.steers[event.steer_id] = event.text
                 self.hear(_steer(event.steer_id, event.text))
@@ -125,6 +128,8 @@ class Transcript:
                 # What an operator said is never left to a summary.
                 shown = [self.task, *(text for exchange in self.exchanges for text in exchange.follow_ups)]
                 dropped = [text for text in starmap(_steer, self.steers.items()) if not any(text in s for s in shown)]
+                asked = [text for text in self.asked if not any(text in s for s in shown)]
+                dropped += [f"The user's latest message, which you are answering: {text}" for text in asked]
                 heading = [SO_FAR] * any(exchange.is_carried for exchange in self.exchanges[:1])
                 self.summary = "\n\n".join([*heading, event.summary, *dropped])
                 self.exchanges_size = sum(exchange.size for exchange in self.exchanges)

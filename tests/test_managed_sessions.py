@@ -1,7 +1,11 @@
 """Sessions, driven through Anthropic's own SDK, which checks each answer against its types."""
 
 import json
+import os
+import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import pytest
@@ -88,7 +92,7 @@ def sdk(api):
         sdk.sessions.archive(session.id)
 
 
-def test_a_conversation_with_tools_goes_on_across_worker_kills(api, served_home, sdk, model):
+def test_a_conversation_with_tools_goes_on_across_kills(api, served_home, sdk, model):
     never = threading.Event()
     model.on(
         "helper",
@@ -97,6 +101,7 @@ def test_a_conversation_with_tools_goes_on_across_worker_kills(api, served_home,
         call("weather", city="Oslo"),
         "Take an umbrella.",
         in_turn(Stream([delta(content="Once upon"), never]), "A short one."),
+        "Once.",
     )
     plain = anthropic.Anthropic(base_url=str(api.base_url), api_key=api.headers["Authorization"].split()[1]).beta
     talk = Talk(plain, tools=[TOOLSET | {"configs": [{"name": "bash", "permission_policy": ASKS}]}, WEATHER])
@@ -141,6 +146,20 @@ def test_a_conversation_with_tools_goes_on_across_worker_kills(api, served_home,
     assert kinds(talk.listed(types=["agent.message"], created_at_gt=cut[-1].processed_at)) == ["agent.message"]
     assert talk.get().usage.output_tokens == 50
 
+    # The API dies when Temporal has the message and the client has no answer. The SDK tries again by itself.
+    status = served_home.json("status")
+    patient = anthropic.Anthropic(base_url=status["apiUrl"], api_key=status["apiToken"], max_retries=20).beta
+    os.kill(status["workerPids"][0], signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(patient.sessions.events.send, talk.id, events=[message("How often?")])
+        time.sleep(1)
+        os.kill(status["apiPid"], signal.SIGKILL)
+        os.kill(status["workerPids"][0], signal.SIGCONT)
+        served_home.cli("up")
+    until(lambda: talk.get().status == "idle")
+    assert one(talk.listed()[len(ids) :], "user.message").id == sending.result().data[0].id
+
+    talk.stream = sdk.sessions.events.stream(talk.id)
     archived = sdk.sessions.archive(talk.id)
     assert (archived.status, kinds(talk.stream)) == ("terminated", ["session.status_terminated"])
     run = served_home.json("show", talk.id)
@@ -177,6 +196,20 @@ def test_calls_are_answered_in_any_order_and_once(api, sdk, model):
     api.post(f"/api/runs/{talk.id}/steer", json={"text": "Try again."}).raise_for_status()
     assert one(talk.until(), "agent.message").content[0].text == "Back."
     assert json.dumps(model.requests[-1].messages).count("Pay six.") == 1
+
+
+def test_the_message_that_is_being_answered_outlasts_compaction(sdk, model):
+    def reply(request):
+        if "Tell me." in request.task:
+            return "Told."
+        return write("long.txt", "word " * 50_000) if request.turn else "Hello."
+
+    model.always("helper", reply)
+    model.always("summariser", "Some work was done.")
+    talk = Talk(sdk, tools=[TOOLSET])
+    talk.turn(message("Hi."))
+    events = talk.turn(message("Tell me."))
+    assert kinds(events)[-3:] == ["agent.thread_context_compacted", "agent.message", "session.status_idle"]
 
 
 def test_a_roster_works_in_threads(sdk, model):

@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 
 import longshift
+from longshift.starter.handle import polled
+from longshift.starter.launch import plan_launch
 from support.chaos import TEAMS, reply
 from support.homes import Home, eventually, node, team
-from support.model_server import after, by_turn, findings, in_turn, shell, write
+from support.model_server import after, by_turn, call, findings, in_turn, shell, write
 
 HISTORIES = Path(__file__).with_name("histories")
 
@@ -81,6 +83,28 @@ async def test_a_history_with_every_kind_of_oversight_replays(client, model, exp
     home.cli("finish", project)
 
     exported(handle.id, "oversight")
+
+
+async def test_a_conversations_history_replays(client, model, exported):
+    model.on("worker", call("weather"), "Rain.", after(60, "Never."))
+    model.always("inspector", findings(True))
+    template = team(node(tools=[], client_tools=[{"name": "weather"}]))
+    goal = {"kind": "goal", "id": "g", "text": "How is it?", "outcome": {"rubric": "Wet."}}
+    launch = await plan_launch(client, template, {"message": "Talk", "conversation": True}, None, None)
+    handle, temporal, store = await client.launch(launch), await client.temporal(), await client.store()
+
+    async def send(name, given):
+        await temporal.get_workflow_handle(handle.id).signal("send", {"signal_id": name, "inputs": [given]})
+
+    await send("first", goal)
+    [question] = await polled(lambda: store.runs.questions(run_id=handle.id))
+    await client.answer(question.id, "Wet.")
+    await send("second", {"kind": "say", "text": "More."})
+    await eventually(lambda: len(model.of("worker")) == 3)
+    await send("last", {"kind": "halt", "ends": True})
+    assert (await handle.wait()).outcome_score == 1
+    await temporal.get_workflow_handle(handle.id).result()
+    exported(handle.id, "conversation")
 
 
 def test_a_file_that_is_no_history_is_refused(tmp_path):

@@ -59,6 +59,7 @@ class DialogueActivities:
                 await self._leave_nothing_open(run, error or "The turn was cut short.")
             if over.stop not in (None, Stop.INTERRUPTED):
                 error = why_it_stopped(ThreadEnd(stop=over.stop, turns=over.requests, ms=0), transcript)
+            error = transcript.start.refusal or error
             if over.heard.goal and over.stop != Stop.REPLIED:
                 await abandon(services, run, over, error)
             async with services.recording(run) as (files, _):

@@ -115,7 +115,7 @@ class AttemptActivities:
                     refusal=task.refusal,
                 ),
                 *carried,
-                ev.UserMessage(content=as_blocks(task.value)),
+                *([ev.UserMessage(content=as_blocks(task.value))] if task.value else []),
                 *([ev.Notice(text=brief.debt.remark)] if brief.debt.remark else []),
             )
 

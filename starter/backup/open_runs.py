@@ -53,6 +53,8 @@ async def hold_open_runs(services: Services, temporal: Client, as_of: datetime) 
         await store.log.append(Position(run.id, None, f"restored/{as_of.timestamp()}"), ev.Notice(text=notice))
         if await _waits_for_a_person(store, run, questions):
             held.append(OpenRun(id=run.id, status=run.status, next=f"longshift answer {questions[0].id} TEXT"))
+        elif run.status == RunStatus.IDLE:
+            held.append(OpenRun(id=run.id, status=run.status, next="send it a message, or cancel"))
         elif await _signalled(temporal, run.id, "pause", None):
             for thread in _threads_at_work(run):
                 # Told directly, or it could take a step before its run has passed the pause on.

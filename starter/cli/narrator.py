@@ -8,6 +8,7 @@ from ...activities.network.rules import Denied
 from ...activities.tools.declaration import label
 from ...ontology import events as ev
 from ...ontology.content import one_line, text_of
+from ...ontology.dialogue import Goal, Say
 from ...ontology.imports import IMPORTED
 from ...ontology.obligations import parse_all
 from ...ontology.plans import Plan
@@ -84,6 +85,12 @@ class Narrator:
                 self._usage += event.model_usage
             case ev.UserMessage() if (started := self._threads.get(thread)) and started.agent.slot == IMPORTED:
                 return [(f"> {one_line(text_of(event.content), 200)}", "magenta")]
+            case ev.ClientSent() if event.asks_for_work:
+                said = " ".join(one.text for one in event.sending.inputs if isinstance(one, Say | Goal))
+                return [(f"> {one_line(said, 200)}", "magenta")]
+            case ev.TurnEnded():
+                self._doing = "idle"
+                return [(event.error, "red")] if event.error else None
             case ev.AgentMessage():
                 return [(one_line(text_of(event.content), 200), "italic")]
             case ev.ToolUse():

@@ -1,6 +1,7 @@
 """The routes of a session's events."""
 
 import operator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from .....ontology import events as ev
 from .....ontology.dialogue import MOST_INPUTS
 from .....ontology.errors import BadInput, Conflict
 from .....store.database import Store
-from .....store.managed import Period
+from .....store.managed import Missing, Period
 from ...context import Client, Stored
 from ...streams.routes import EventStream
 from ..paging import Created, Page
@@ -42,6 +43,11 @@ async def _unanswered(store: Store, session_id: str, digest: str, *, is_retry: b
     if is_retry and (rows := await store.managed.listed("sending", parent=session_id, having=alike, created=recent)):
         return rows[0].id
     return (await store.managed.add("sending", alike, parent=session_id)).id
+
+
+async def _answered(store: Store, request_id: str) -> None:
+    with suppress(Missing):  # With its session.
+        await store.managed.remove("sending", request_id)
 
 
 @router.post("")
@@ -76,10 +82,10 @@ async def send_session_events(
             moment = await deliver(client, session.id, sending_of(signal_id, new, digest))
     except (BadInput, Conflict):
         if not idempotency_key:
-            await store.managed.remove("sending", signal_id)
+            await _answered(store, signal_id)
         raise
     if not idempotency_key:
-        afterwards.add_task(store.managed.remove, "sending", signal_id)
+        afterwards.add_task(_answered, store, signal_id)
     echoes = [(one and one.echo) or echo_of(event, n) for one, event, n in zip(inputs, sent.events, ids, strict=True)]
     # The protocol gives an outcome a time even while it waits.
     times = [moment or (datetime.now(UTC) if "outcome_id" in echo else None) for echo in echoes]
