@@ -1,13 +1,15 @@
 """The tables. `migrations/` creates them, and a test holds the two together."""
 
+import shlex
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from ..ontology.errors import BadInput
+from ..ontology.errors import BadInput, Conflict
 from ..ontology.operators import FinishingStatus
+from ..ontology.projects import PRODUCTION, STAGING
 from ..ontology.runs import Absence, RunStatus, StepStatus
 
 OPEN_RUN = "finished_at IS NULL"
@@ -38,6 +40,8 @@ class Project(SQLModel, table=True):
     managed: bool  # False for a user's own folder, which is never deleted.
     description: str | None = None
     team_id: str | None = None  # For runs that name no template.
+    workspace_tier: str = Field(default=STAGING, max_length=20)
+    github_repo: str | None = Field(default=None, max_length=200)  # Any Git address.
     created_at: datetime = Field(default_factory=now)
 
     @classmethod
@@ -47,6 +51,11 @@ class Project(SQLModel, table=True):
     def refuse_other_host(self, host: str) -> None:
         if self.host != host:
             raise BadInput(f"Project {self.name!r} lives on host {self.host}. Run this command there.")
+
+    def refuse_deletion(self) -> None:
+        if self.workspace_tier == PRODUCTION:
+            remedy = shlex.join(["longshift", "project", "set", self.name, "--tier", STAGING])
+            raise Conflict(f"Project {self.name!r} is in Production, so it and its runs are kept. First: {remedy}")
 
     def refuse_other_folder(self, folder: str | None) -> None:
         if self.host and folder not in (None, self.local_path):
