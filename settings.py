@@ -116,6 +116,8 @@ class Settings(BaseSettings):
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict)
     hooks: dict[str, Hook] = Field(default_factory=dict)
 
+    image_finishing: bool = False
+
     embedding_model: str | None = None
     embedding_slot: str | None = None
 
@@ -135,6 +137,7 @@ class Settings(BaseSettings):
     model_outage_seconds: PositiveInt = 3600
     model_silence_seconds: PositiveInt = 600
     command_timeout_seconds: PositiveInt = 600
+    render_timeout_seconds: PositiveInt = 1800
     max_command_output_mb: PositiveInt = 256
     max_file_mb: PositiveInt = 64
     max_workspace_files: PositiveInt = 500_000
