@@ -10,6 +10,7 @@ from ..ontology.runs import RunResult, RunStatus, StepStatus
 from ..store.log import Position, first, only
 from .gates.notes import review_notes
 from .gates.outputs import MOST_FILES_LOGGED
+from .media.comfyui.finishing import call_finishing_off
 from .memory.keeping import keep
 from .sandbox.lifecycle import end_sandboxes
 from .services import PinnedRun, Services
@@ -38,6 +39,7 @@ class ClosingActivities:
             run = services.here(await services.run(close.run))
             await end_sandboxes(services, run)
             await services.mcp.close(run)
+            await call_finishing_off(services, run, close.status)
             await close_open_steps(services, run, close.error or "The run was cancelled.")
             await keep(services, run, ending := await self._ending(run, close))
             recorded = await services.log.append(run.at("end"), ending)

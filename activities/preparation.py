@@ -13,6 +13,7 @@ from ..store.log import Position
 from .brevity import may_take_time
 from .dialogue.standing import record_standing
 from .lineage import fork
+from .media.comfyui.choosing import require_comfyui
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
 from .services import PinnedRun, Services
@@ -29,6 +30,7 @@ class PreparationActivities:
     async def take_workspace(self, run_id: str) -> Inheritance | None:
         """Wait for the runs ahead in the workspace's queue, then record it so that it can be restored."""
         services, run = self._services, self._services.here(await self._services.run(run_id))
+        require_comfyui(services.settings, run)
         announced = None
         while writer := await services.store.runs.writer_of(run.project, ahead_of=run.queue_number):
             may_take_time("wait for the workspace")

@@ -7,6 +7,7 @@ from ..ontology.errors import BadInput
 from ..ontology.messages import Rules, Team
 from .agents import SUMMARISER
 from .limits import breaker_for
+from .media.comfyui.choosing import is_finished_at_2k
 from .sandbox.lifecycle import has_sandbox
 from .services import PinnedRun, Services
 
@@ -56,5 +57,6 @@ def team_of(run: PinnedRun, services: Services) -> Team:
         has_summariser=SUMMARISER in run.agents and run.replies is None,
         opens_finishing_pass=run.options.finish,
         seeds_knowledge=bool(run.template.knowledge_folders and run.template.seed_knowledge_base),
+        finishes_images=is_finished_at_2k(services.settings, run),
         has_sandbox=has_sandbox(run, services.settings),
     )

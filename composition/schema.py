@@ -38,6 +38,7 @@ Topology = Annotated[
     Literal["single", "sequential", "hierarchical", "roundtable", "dynamic-parallel"],
     any_case("single", "sequential", "hierarchical", "roundtable", "dynamic-parallel"),
 ]
+ImageModel = Annotated[Literal["qwen", "z-image"], any_case("qwen", "z-image")]
 ToolRequests = Annotated[Literal["deny", "grant", "ask"], any_case("deny", "grant", "ask")]
 
 
@@ -254,7 +255,8 @@ class TeamConfig(Block):
     gpu_services: list[UnitName] | None = Field(default=None, max_length=100)
     """The operator's services that must be up while the team works. Null derives them from its tools."""
     template_id: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
-    image_model: Annotated[str | None, UNSUPPORTED] = None
+    image_model: ImageModel | None = None
+    """What the `comfyui_*` image tools render with. Unset is SDXL."""
     starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
     film_motion: Annotated[bool, UNSUPPORTED] = omitted_when(False)
     finishing_phase: Annotated[int, Field(ge=0, le=2), UNSUPPORTED] = omitted_when(0)

@@ -208,6 +208,23 @@ class ToolStarted(Frozen):
     tool_use_id: str
 
 
+class RenderQueued(Frozen):
+    """A job is about to be sent to ComfyUI under this id."""
+
+    type: Literal["media.render_queued"] = "media.render_queued"
+    job: str
+    owner: str  # The position of the tool's call, or `finishing`.
+    service: str
+    path: str
+    prompt: str
+    seed: int
+
+
+class RenderCalledOff(Frozen):
+    type: Literal["media.render_called_off"] = "media.render_called_off"
+    owner: str
+
+
 class ToolsListed(Frozen):
     type: Literal["mcp.tools_listed"] = "mcp.tools_listed"
     tools: dict[str, McpTool]
@@ -598,6 +615,8 @@ Event = Annotated[
     | ToolUse
     | ToolStarted
     | ToolResult
+    | RenderQueued
+    | RenderCalledOff
     | ToolsListed
     | HookRan
     | ContextCompacted

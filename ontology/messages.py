@@ -82,6 +82,7 @@ class Team(Frozen):
     has_summariser: bool = False
     has_sandbox: bool
     seeds_knowledge: bool = False
+    finishes_images: bool = False
 
     def member(self, agent_id: str) -> Member:
         return next(member for member in self.members if member.id == agent_id)

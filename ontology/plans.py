@@ -14,7 +14,8 @@ from .errors import choices
 from .obligations import Obligation
 
 MAX_PLAN_STEPS = 500
-WRITERS = {"write_file", "edit_file", "run_command", "download_pdf", "delegate", "spawn_subagents"}
+TEXT_WRITERS = {"write_file", "edit_file", "run_command", "delegate", "spawn_subagents"}
+WRITERS = {*TEXT_WRITERS, "download_pdf", "comfyui_image", "comfyui_restyle", "comfyui_video"}
 
 Priority = Literal["High", "Medium", "Low"]
 PRIORITIES: tuple[Priority, ...] = ("High", "Medium", "Low")

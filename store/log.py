@@ -77,6 +77,8 @@ def _subject(event: ev.Event) -> str | None:
             return "moved"
         case ev.PlanWritten():
             return "plan"
+        case ev.RenderQueued():
+            return "render"
         case ev.ClientSent():
             return "said" if event.asks_for_work else "sent"
         case ev.Standing():

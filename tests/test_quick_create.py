@@ -40,7 +40,7 @@ def debts(made):
 @given(
     st.lists(st.tuples(st.sampled_from(ROLES), st.sampled_from(FILES)), min_size=1, max_size=8),
     st.sampled_from(TOPOLOGIES),
-    st.sets(st.sampled_from(sorted(NEEDS.keys() - {"images", "audio"}))),
+    st.sets(st.sampled_from(sorted(NEEDS.keys() - {"audio"}))),
     st.text(max_size=80),
 )
 def test_any_design_gives_a_resolved_team_with_nothing_to_doubt(library, steps, topology, needs, name):
@@ -221,3 +221,10 @@ def test_a_worker_designs_for_the_api_with_saved_roles(api, model):
     assert refused.status_code == 424 and "no usable design" in refused.json()["detail"]
     for path in ("teams/sagas", "roles/bard", "tokens/sagas"):
         api.delete(f"/api/{path}").raise_for_status()
+
+
+def test_the_illustrator_comes_only_when_asked_for_and_before_the_page(library):
+    assert "illustrator" not in Question(Wish(brief="A site with pictures"), library).rules
+    made = built(library, design(("writer", "menu.md"), ("web-designer", "index.html")), needs=["images"])
+    assert [node.id for node in made.nodes] == ["writer", "illustrator", "web-designer"]
+    assert dict(debts(made))["illustrator"] == ["images/"] and made.generation_notes is None

@@ -143,7 +143,7 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
         (team(shared_workspace={"readOnlyAgents": ["workr"]}), "readOnlyAgents: no node 'workr'. Did you mean"),
         (team(node(container_settings={"network": {"networkMode": "host"}})), "networkMode: Input should be"),
         (team(node(container_settings={"isolateNetwork": True})), "isolateNetwork: has no effect here"),
-        (team(image_model="x"), "team.image_model: is not supported in this version"),
+        (team(image_model="x"), "team.image_model: Input should be 'qwen' or 'z-image'"),
         (team(knowledge_packs=["pyton"]), "team.knowledge_packs[0]: no pack 'pyton'. Did you mean"),
         (team() | {"knowledgeFolders": ["../up"]}, "knowledgeFolders[0]: must be a folder inside the workspace"),
         (team(network_policy="allowlist_only"), "team.allowed_domains: is empty"),

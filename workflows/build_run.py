@@ -31,6 +31,7 @@ with workflow.unsafe.imports_passed_through():
     from ..activities.gates.outputs import GateActivities
     from ..activities.gates.reviews import ReviewActivities
     from ..activities.knowledge.seeding import SeedActivities
+    from ..activities.media.comfyui.finishing import ImageFinishingActivities
     from ..activities.operators.finishing import FinishingActivities
     from ..activities.preparation import PreparationActivities
     from ..ontology.messages import CloseRun, InitCommand, Iteration, OpenRun, Team, Waiting, summary_workflow_id
@@ -122,6 +123,10 @@ class BuildRun:
             state.iteration, state.finished, state.plan = state.iteration + 1, {}, PlanState()
         if team.may_have_checks:
             await call(GateActivities.final_checks, done, "Check the finished work", host=host)
+        if team.finishes_images:
+            stop_if_cancelled()
+            with suppress(FailureError):  # The work is done, with or without larger copies.
+                await call(ImageFinishingActivities.finish, self._id, "Re-render the images at 2K", host=host)
         stop_if_cancelled()
         return result
 

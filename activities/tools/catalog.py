@@ -10,6 +10,7 @@ from ...settings import Settings
 from ...store.log import only
 from ..services import PinnedRun, Services
 from .client_side import client_tools_of
+from .comfyui import comfyui_image, comfyui_restyle, comfyui_video
 from .commands import run_command
 from .conversation import ask_operator, reply
 from .declaration import Tool
@@ -30,6 +31,7 @@ _BUILT_IN = (
     *(read_file, list_files, search_files, write_file, edit_file, run_command, preview, load_skill),
     *(web_search, web_fetch, download_pdf, search_knowledge, write_knowledge),
     *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
+    *(comfyui_image, comfyui_restyle, comfyui_video),
     *MEMORY_TOOLS,
     *MEMORY_STORE_TOOLS,
 )

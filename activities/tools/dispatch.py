@@ -16,6 +16,7 @@ from ...ontology.files import printable
 from ...ontology.messages import Call, CallResult, ToolCall, Turn
 from ...store.database import OUTAGES
 from ...store.log import Position, RunIsOver, first, only
+from ..media.comfyui import choosing, renders
 from ..models.budget import result_bytes
 from ..network.rules import Denied
 from ..operators.questions import Unanswered
@@ -60,6 +61,8 @@ async def close_calls(services: Services, run: PinnedRun, thread: str) -> list[e
             )
             recorded = await services.log.append(run.at(call.tool_use_id, thread), unknown)
             closed += [call] * (unknown in recorded)
+            if unknown in recorded and call.name in choosing.TOOLS:
+                await renders.call_off(services, run, run.at(call.tool_use_id, thread).key)
             if run.is_here and (artifact := first(recorded, ev.ArtifactWritten)):
                 with suppress(OSError, BadInput):
                     changes.settle(services.view(run, transcript.agent).holding(artifact.path), artifact)

@@ -84,6 +84,19 @@ class _Crew:
             return -1 if kind == "research" else is_postponed * (1 + (kind == "review"))
 
         self._nodes = sorted(self._nodes, key=place)
+        self._put_pictures_before_pages()
+
+    def _put_pictures_before_pages(self) -> None:
+        """A page cannot show what is yet to be made."""
+
+        def owed(node: TeamNode) -> list[Obligation]:
+            return [Obligation.parse(file) for file in node.required_output or ()]
+
+        pages = (n for n, node in enumerate(self._nodes) if any(one.path.endswith(".html") for one in owed(node)))
+        if (first := next(pages, None)) is not None:
+            self._nodes[first:] = sorted(
+                self._nodes[first:], key=lambda node: {makers_of(one) for one in owed(node)} != {IMAGE_TOOLS}
+            )
 
     def organised(self, design: Design) -> TeamConfig:
         """A topology that the crew is too small or too large for becomes the nearest that fits."""

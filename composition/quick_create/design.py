@@ -13,7 +13,7 @@ from ...ontology.errors import BadInput, choices, problems_in
 from ...ontology.obligations import Obligation
 from ...ontology.requested_files import named_files
 from ..library import Library, Role
-from .needs import NEEDS, among
+from .needs import NEEDS, among, needs_comfyui
 from .notes import is_text, makers_of
 
 Manner = Literal["sequential", "hierarchical", "roundtable", "dynamic-parallel"]
@@ -72,7 +72,12 @@ class Question:
         for name in (name for name in wish.needs if name not in NEEDS):
             raise BadInput(f"No need {name!r}. {choices(name, NEEDS)}")
         self._wish, self._library = wish, library
-        self._roles = _closest_roles(wish.brief, library)
+        # A team that holds ComfyUI's tools cannot start without it, so only one who asks for images gets such a role.
+        self._roles = {
+            name: role
+            for name, role in _closest_roles(wish.brief, library).items()
+            if "images" in wish.needs or not needs_comfyui(role.tools)
+        }
         self._leads = [name for name, role in self._roles.items() if role.kind == "lead"]
         self._workers = [name for name in self._roles if name not in self._leads]
 

@@ -25,6 +25,7 @@ class Need:
     def role_in(self, library: Library) -> str | None:
         able = [name for name, role in library.roles.items() if self.is_met_by(role.kind, role.tools)]
         workers = [name for name in able if library.roles[name].kind != "lead"]
+        workers.sort(key=lambda name: needs_comfyui(library.roles[name].tools))  # Whoever saved another meant it.
         return self.usual_role if self.usual_role in workers else next(iter(workers), None)
 
 
@@ -44,3 +45,7 @@ NEEDS = {
 def among(tools: Iterable[str], patterns: Iterable[str]) -> list[str]:
     wanted = list(patterns)
     return [tool for tool in tools if matches(tool, wanted)]
+
+
+def needs_comfyui(tools: Iterable[str]) -> bool:
+    return bool(among(tools, ["comfyui_*"]))

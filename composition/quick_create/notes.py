@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...ontology.obligations import Obligation, parse_all
-from ...ontology.plans import WRITERS
+from ...ontology.plans import TEXT_WRITERS
 from ..library import Library, RoleKind
 from ..resolver import usable_tools
 from ..schema import TeamConfig, TeamNode
@@ -19,7 +19,7 @@ _MAKERS = {
     r"\.pdf$": ("run_command", "*pdf*"),
     r"\.(docx?|xlsx?|pptx?|epub|zip|gz|tar|sqlite3?|db|parquet|exe)$": ("run_command",),
 }
-_TEXT = ("write_file", *sorted(WRITERS - {"write_file", "download_pdf"}))
+_TEXT = ("write_file", *sorted(TEXT_WRITERS - {"write_file"}))
 
 
 def generation_notes(team: TeamConfig, library: Library) -> list[str] | None:

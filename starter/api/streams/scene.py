@@ -18,7 +18,7 @@ Item = ag.BaseEvent | Said
 
 _BOOKKEEPING = (
     *(ev.QuestionAnnounced, ev.AnswerReceived, ev.WorkspaceRecorded, ev.ToolStarted, ev.ThreadStopped),
-    *(ev.ExchangeCarried, ev.EntryKept),
+    *(ev.ExchangeCarried, ev.EntryKept, ev.RenderQueued, ev.RenderCalledOff),
 )
 _CALL = re.compile(r"c\d{8,}(?=/)")
 

@@ -1,0 +1,1 @@
+"""Images, video, speech and films."""
