@@ -23,6 +23,7 @@ from .activities.hosts.watch import Watch
 from .activities.interceptor import HEARTBEAT_SECONDS, ActivityRules
 from .activities.knowledge.seeding import SeedActivities
 from .activities.managed.firing import FiringActivities
+from .activities.media.comfyui.finishing import ImageFinishingActivities
 from .activities.memory.summariser import SummaryActivities
 from .activities.models.access import ModelAccess
 from .activities.models.turns import ModelActivities
@@ -82,6 +83,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         GoalActivities(services, models),
         DialogueActivities(services),
         SeedActivities(services),
+        ImageFinishingActivities(services),
         FiringActivities(services),
         ErrandActivities(services, placement),
     ]
