@@ -1,10 +1,9 @@
 """The template schema. The outer object is camelCase; everything inside `team` is snake_case."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from ..ontology.dialogue import ClientTool
 from ..ontology.knowledge import MOST_FOLDERS, CollectionName, KnowledgeFolder
 from ..ontology.units import UnitName
 from .containers import (
@@ -67,6 +66,16 @@ class RoleOrigin(Block):
     fields: dict[str, str] = Field(default_factory=dict)
     """A fingerprint of each value."""
     tools: list[str] | None = None
+
+
+class ClientTool(Block):
+    """A tool that whoever started the run carries out."""
+
+    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{1,128}$")]
+    description: str = ""
+    input_schema: dict[str, Any] = Field(default_factory=dict)
+    restricted: bool = False
+    """Each call needs an approval first."""
 
 
 class TeamNode(Block):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from .base import Frozen
 from .runs import Outcome
@@ -13,17 +13,6 @@ MOST_INPUTS = 100  # In one sending.
 
 Stance = Literal["new", "running", "paused", "end_turn", "requires_action", "budget_reached", "retries_exhausted"]
 GoalResult = Literal["satisfied", "needs_revision", "max_iterations_reached", "failed", "interrupted"]
-
-
-class ClientTool(Frozen):
-    """A tool that whoever started the run carries out. Each call is a question, and its answer is the result."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{1,128}$")]
-    description: str = ""
-    input_schema: dict[str, Any] = Field(default_factory=dict)
-    restricted: bool = False  # Each call needs an approval first.
 
 
 class CallRef(Frozen):

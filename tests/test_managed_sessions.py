@@ -19,7 +19,7 @@ WEATHER = {
     "type": "custom",
     "name": "weather",
     "description": "The weather in a city.",
-    "input_schema": {"type": "object", "properties": {"city": {"type": "string"}}},
+    "input_schema": {"type": "object", "properties": {"city": {"type": "string"}, "inCelsius": {"default": None}}},
 }
 ASKS = {"type": "always_ask"}
 INTERRUPT = {"type": "user.interrupt"}
@@ -138,6 +138,8 @@ def test_a_conversation_with_tools_goes_on_across_kills(api, served_home, sdk, m
     said = [m["content"] for m in model.requests[-1].messages if m["role"] == "user"]
     assert [sum(words in one for one in said) for words in ("need today", "long story", "short one")] == [1, 1, 1]
     assert "reply" not in model.requests[0].tools and model.requests[0].body["model"] == "scripted"
+
+    assert model.requests[0].body["tools"][-1]["function"]["parameters"] == WEATHER["input_schema"]
 
     talk.sessions = sdk.sessions  # Which validates.
     ids = [event.id for event in talk.heard]

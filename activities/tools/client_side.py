@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 from pydantic import ConfigDict
 
-from ...composition.schema import TeamConfig
+from ...composition.schema import ClientTool, TeamConfig
 from ...ontology import events as ev
-from ...ontology.dialogue import ClientTool
 from ...ontology.errors import BadInput
 from ...ontology.extensions import server_of
 from ..dialogue.receiving import CLIENT
