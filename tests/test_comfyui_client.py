@@ -80,12 +80,12 @@ def test_a_prompt_stays_text(prompt):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_an_export_needs_only_its_prompt_marked(own, encoding):
-    exported = json.loads(SDXL.replace("$prompt", "woodcut of $Prompt, $5").replace("$negative_prompt", "blur"))
+    exported = json.loads(SDXL.replace("$prompt", "woodcut of $Prompt的, $5").replace("$negative_prompt", "blur"))
     exported["4"]["inputs"]["width"] = ["57:13", 0]
     exported["57:13"] = {"class_type": "ResolutionSelector", "inputs": {}, "_meta": {"title": "Size"}}
-    graph = own(json.dumps(exported, indent=2).replace("\n", "\r\n"), "SDXL.JSON", encoding)
+    graph = own("// Mine\n" + json.dumps(exported, indent=2).replace("\n", "\r\n"), "SDXL.JSON", encoding)
     nodes = graph.bound(VALUES | {"model": "tuned.safetensors"}, "a")
-    assert [nodes[n]["inputs"]["text"] for n in "23"] == ["woodcut of a fox, $5", "blur"]
+    assert [nodes[n]["inputs"]["text"] for n in "23"] == ["woodcut of a fox的, $5", "blur"]
     assert nodes["4"]["inputs"]["width"] == 64 and nodes["1"]["inputs"]["ckpt_name"] == "tuned.safetensors"
     assert not graph.takes("negative_prompt")
 
@@ -99,8 +99,8 @@ def test_a_marked_value_goes_nowhere_else(own):
     ("text", "name", "cause"),
     [
         ('{"last_node_id": 9, "nodes": [], "links": []}', "sdxl.json", r"UI format.*Export \(API\)"),
-        (SDXL[:-5], "sdxl.json", "cannot be read as JSON.*line"),
-        ("[" * 100_000, "sdxl.json", "cannot be read as JSON"),
+        (SDXL[:-5], "sdxl.json", r"sdxl.json:\d+:\d+: not JSON"),
+        ("[" * 100_000, "sdxl.json", "nested too deeply"),
         ("[]", "sdxl.json", "is not a graph"),
         ('{"1": {"inputs": {}}}', "sdxl.json", "node 1 has no class_type"),
         (SDXL.replace("$prompt", "a cat"), "sdxl.json", "no place for the prompt"),

@@ -1,11 +1,11 @@
 """Graphs in ComfyUI's API format: finding one, and putting a render's values into it."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ....composition import jsonc
 from ....ontology.errors import BadInput, choices
 
 Nodes = dict[str, dict[str, Any]]
@@ -13,8 +13,7 @@ Value = str | int | float
 
 SHIPPED = Path(__file__).with_name("graphs")
 
-_LARGEST_FILE = 4 << 20
-_TEXT = re.compile(r"\$(prompt|negative_prompt)\b", re.IGNORECASE)
+_TEXT = re.compile(r"\$(prompt|negative_prompt)\b", re.IGNORECASE | re.ASCII)  # Chinese may follow with no space.
 _MARK = re.compile(r"\$([a-z_]+)", re.IGNORECASE)
 # ComfyUI's editor takes no mark in a number or a list of files, so these are also found by their inputs' names.
 _USUAL_INPUTS = {
@@ -88,12 +87,7 @@ def _marks(written: object) -> list[str]:
 
 
 def _read(file: Path) -> Nodes:
-    try:
-        if file.stat().st_size > _LARGEST_FILE:
-            raise BadInput(f"{file} is over {_LARGEST_FILE >> 20} MB.")
-        nodes = json.loads(file.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise BadInput(f"{file} cannot be read as JSON: {error}") from None
+    nodes = jsonc.read(file)
     if not (isinstance(nodes, dict) and nodes):
         raise BadInput(f"{file} is not a graph: it must be an object of nodes, as ComfyUI's Export (API) writes.")
     if isinstance(nodes.get("nodes"), list):
