@@ -8,18 +8,25 @@ import tomllib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from .ontology.base import Frozen
 from .ontology.errors import BadInput, choices, problems_in
 from .ontology.extensions import Hook, McpServer, ServerName
 from .ontology.hosts import checked_entry
-from .ontology.units import Gpu, Unit, UnitName
+from .ontology.units import Gpu, ModelUnit, Unit, UnitName
 
 DEFAULT_SLOT = "default"
 LOCAL_SLOT = "local"
@@ -51,10 +58,8 @@ Backend = Annotated[Literal["docker", "bubblewrap"], BeforeValidator(lambda name
 ServerKind = Literal["openai", "openrouter", "ollama", "llama.cpp", "vllm", "lmstudio", "generic"]
 
 
-class Slot(Frozen):
+class Slot(Unit):
     """A named model endpoint. What is left unset is found out from the server."""
-
-    model_config = ConfigDict(extra="forbid")
 
     base_url: WebAddress = "https://api.openai.com/v1"
     api_key: ApiKey | None = Field(default=None, repr=False)
@@ -68,6 +73,11 @@ class Slot(Frozen):
     takes_subagents: bool = True
     usd_per_million_input: NonNegativeFloat | None = None
     usd_per_million_output: NonNegativeFloat | None = None
+    models: dict[str, ModelUnit] = Field(default_factory=dict)
+
+    @property
+    def is_leased(self) -> bool:
+        return self.is_managed or bool(self.models)
 
 
 class Service(Unit):
@@ -142,6 +152,18 @@ class Settings(BaseSettings):
     max_file_mb: PositiveInt = 64
     max_workspace_files: PositiveInt = 500_000
     max_workspace_gb: PositiveInt = 20
+
+    @model_validator(mode="after")
+    def _units_name_their_gpus(self) -> Self:
+        units: dict[str, Unit] = {f"services.{name}": service for name, service in self.services.items()}
+        for name, slot in self.slots.items():
+            units |= {f"slots.{name}": slot} | {f"slots.{name}.models.{key}": one for key, one in slot.models.items()}
+        for at, unit in ((at, unit) for at, unit in units.items() if unit.is_managed):
+            if not self.gpus:
+                raise ValueError(f"{at}: has vram_gb, but there is no GPU. Add a table [gpus.main] with its vram_gb")
+            if unit.gpu not in self.gpus and (unit.gpu or len(self.gpus) > 1):
+                raise ValueError(f"{at}.gpu: must name its GPU. {choices(unit.gpu or '', self.gpus)}")
+        return self
 
     @classmethod
     def load(cls, home: Path | None = None) -> "Settings":
