@@ -21,6 +21,7 @@ from ..ontology.runs import Lineage, RunOptions, RunRequest, RunStatus
 from ..store.log import Position, only
 from ..store.tables import BuildRun, Project
 from .agents import settle_agents
+from .arbiter.registry import unknown_services
 from .bindings import bound, with_versions
 from .lineage import find_cut, followed_up
 from .managed.attachments import attached_to
@@ -112,6 +113,7 @@ class AdmissionActivities:
         slots = NoSlots(settings) if row.recording else Slots(settings, own_slot)
         if loaded.template.team.decisions and settings.decision_mode == "off":
             loaded.warnings.append("The team's decisions are not asked, because the setting decision_mode is off.")
+        loaded.warnings.extend(unknown_services(settings, loaded.template.team, library))
         if row.recording:
             loaded.warnings.append(f"This is a recording of {', '.join(row.recording['models'])}. No model is called.")
         agents = settle_agents(loaded.template.team, library, slots, settings)

@@ -1,5 +1,7 @@
 """Settling, once per run, what every model user runs as: the nodes, their subagents, and the reviewers."""
 
+from collections.abc import Iterable
+
 from ..composition.library import Library
 from ..composition.resolver import lead_of, requestable_tools, usable_tools
 from ..composition.reviews import VerificationConfig
@@ -32,7 +34,7 @@ def settle_agents(team: TeamConfig, library: Library, slots: Slots, settings: Se
     agents = {node.id: cast.member(node) for node in team.nodes}
     lead = agents[lead_of(team).id]
     if any("spawn_subagents" in agent.tools for agent in agents.values()):
-        agents |= {agent.id: agent for agent in cast.subagents(lead, settings)}
+        agents |= {agent.id: agent for agent in cast.subagents(lead, agents.values(), settings)}
 
     block = verification_of(team, settings)
     verifier_slot = team.verifier_instance or block.verifier_preferred_instance
@@ -79,17 +81,19 @@ class _Cast:
             slot_capacity=self._slots.capacity(slot),
         )
 
-    def subagents(self, lead: ev.Agent, settings: Settings) -> list[ev.Agent]:
-        """One for each slot that may serve them."""
+    def subagents(self, lead: ev.Agent, members: Iterable[ev.Agent], settings: Settings) -> list[ev.Agent]:
+        """One for each slot that may serve them. Unless they are pinned, they add nothing to the run's lease."""
         wish = self._team.subagent_defaults or SubagentDefaults()
         model = wish.model_id or self._team.config.model or None
         if wish.preferred_instance:
             places = [self._slots.place(wish.preferred_instance, model)]
         else:
+            in_use = {(member.slot, member.model) for member in members}
             others = [
                 (name, slot.model)
                 for name, slot in settings.slots.items()
                 if name not in (lead.slot, DEFAULT_SLOT) and slot.takes_subagents and slot.model
+                if not slot.is_leased or (name, slot.model) in in_use
             ]
             own = self._slots.place(lead.slot, model) if model else (lead.slot, lead.model)
             places = [own, *(place for place in others if model in (None, place[1]))]

@@ -11,8 +11,10 @@ from ..composition.quick_create.design import Question
 from ..ontology import events as ev
 from ..ontology.designs import Designed, NoDesign, Wish
 from ..ontology.errors import BadInput, LongshiftError
+from ..ontology.leases import Need
 from ..ontology.runs import Usage
 from ..settings import Settings
+from .arbiter.registry import need_for
 from .models.access import ModelAccess
 from .models.code_blocks import file_content
 from .models.endpoint import Endpoint, Endpoints
@@ -115,8 +117,15 @@ class DesignActivities:
     def __init__(self, services: Services, models: ModelAccess) -> None:
         self._services, self._models = services, models
 
+    @activity.defn(name="DesignersNeed")
+    async def need(self, wish: Wish) -> Need | None:
+        library, settings = await self._as_saved()
+        return need_for(settings, models=[designers_place(wish, library, settings)])
+
     @activity.defn(name="Design")
     async def design(self, wish: Wish) -> Designed:
+        return await design_team(wish, *await self._as_saved(), self._models.endpoints, activity.logger.info)
+
+    async def _as_saved(self) -> tuple[Library, Settings]:
         saved = await self._services.store.library.read()
-        library, settings = self._services.library.with_roles(saved.roles), saved.defaults.over(self._services.settings)
-        return await design_team(wish, library, settings, self._models.endpoints, activity.logger.info)
+        return self._services.library.with_roles(saved.roles), saved.defaults.over(self._services.settings)

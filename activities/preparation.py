@@ -7,13 +7,15 @@ from temporalio import activity
 from ..ontology import events as ev
 from ..ontology.errors import LongshiftError
 from ..ontology.files import PROJECT_NOTES
-from ..ontology.messages import Inheritance, InitCommand, SetStatus
+from ..ontology.messages import InitCommand, Outset, SetStatus
 from ..ontology.runs import RunStatus
 from ..store.log import Position
+from .arbiter.registry import needs_of_team, registered
 from .brevity import may_take_time
 from .dialogue.standing import record_standing
 from .lineage import fork
 from .media.comfyui.choosing import require_comfyui
+from .models.slots import Slots
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
 from .services import PinnedRun, Services
@@ -27,11 +29,11 @@ class PreparationActivities:
         self._services = services
 
     @activity.defn(name="TakeWorkspace")
-    async def take_workspace(self, run_id: str) -> Inheritance | None:
+    async def take_workspace(self, run_id: str) -> Outset | None:
         """Wait for the runs ahead in the workspace's queue, then record it so that it can be restored."""
         services, run = self._services, self._services.here(await self._services.run(run_id))
         require_comfyui(services.settings, run)
-        announced = None
+        outset, announced = await self._outset(run), None
         while writer := await services.store.runs.writer_of(run.project, ahead_of=run.queue_number):
             may_take_time("wait for the workspace")
             if writer != announced:
@@ -46,11 +48,11 @@ class PreparationActivities:
                 raise LongshiftError(f"Run {followed.id} was cancelled while this follow-up waited for it.")
         if run.options.fork:
             may_take_time("copy the workspace")
-            return await fork(services, run, run.options.fork)
+            return (outset or Outset()).model_copy(update={"inherited": await fork(services, run, run.options.fork)})
         if not await services.log.at(run.at("workspace")):
             await self._record(run, "workspace")
         await asyncio.to_thread(_lay_out, run)
-        return None
+        return outset
 
     @activity.defn(name="StartSandbox")
     async def start_sandbox(self, run_id: str) -> None:
@@ -78,6 +80,16 @@ class PreparationActivities:
         else:
             event = ev.RunRunning() if change.status == RunStatus.RUNNING else ev.RunIdle(status=change.status)
             await self._services.log.append(at, event)
+
+    async def _outset(self, run: PinnedRun) -> Outset | None:
+        """What it must lease, by this host's settings, which are the ones that its tools will read."""
+        settings, store = self._services.settings, self._services.store
+        if not registered(settings):
+            return None
+        sealed = (await store.runs.pulse(run.id)).sealed_slot
+        slots = Slots(settings, store.sealer.unseal(sealed) if sealed else None)
+        need, summarisers = needs_of_team(settings, slots, run.team, run.agents if run.replies is None else {})
+        return Outset(need=need, summarisers_need=summarisers)
 
     async def _record(self, run: PinnedRun, moment: str) -> None:
         async with self._services.recording(run) as (recorded, _):

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from ..ontology.designs import RoleChange
 from ..ontology.errors import BadInput, choices
 from .library import Library
-from .resolver import resolve
+from .resolver import derived_services, resolve
 from .schema import RoleOrigin, TeamConfig, TeamNode
 
 _FIELDS = ("name", "role", "description", "system_prompt", "requires_evidence", "mcp_servers", "model", "max_tokens")
@@ -32,6 +32,8 @@ def sync_roles(team: TeamConfig, library: Library, take: Collection[str] = ()) -
     """Updates the team in place. `take` names, as AGENT.FIELD, the edits that give way to the role."""
     # A node that names what the library lacks is left for `load` to report.
     sound = [n for n in team.nodes if n.role_id in library.roles and {*(n.profiles or ())} <= library.profiles.keys()]
+    if team.gpu_services == derived_services(team, library):
+        team.gpu_services = None  # They follow the tools, which may change now.
     changes = [change for node in sound for change in _Merge(node, library, take).run()]
     keys = [change.key for change in changes]
     for key in (key for key in take if key not in keys):

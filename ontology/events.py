@@ -570,6 +570,13 @@ class Notice(Frozen):
     text: str
 
 
+class LeaseChanged(Frozen):
+    type: Literal["session.lease"] = "session.lease"
+    state: Literal["waiting", "held", "given_up"]
+    text: str
+    units: dict[str, list[str]]  # By arbiter.
+
+
 class RunRunning(Frozen):
     type: Literal["session.status_running"] = "session.status_running"
     status: Literal[RunStatus.RUNNING] = RunStatus.RUNNING
@@ -652,6 +659,7 @@ Event = Annotated[
     | Notice
     | RunRunning
     | RunIdle
+    | LeaseChanged
     | RunEnded,
     Field(discriminator="type"),
 ]

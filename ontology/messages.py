@@ -11,6 +11,7 @@ from pydantic import Field
 
 from .base import Frozen
 from .dialogue import Stance
+from .leases import Need
 from .runs import RunStatus, StepKind, StepStatus
 
 TASK_QUEUE = "longshift"
@@ -307,6 +308,14 @@ class Inheritance(Frozen):
     finished: dict[str, StepEnd]
     plan_steps: dict[int, StepEnd]
     replans: int
+
+
+class Outset(Frozen):
+    """What only a run's own host can tell it."""
+
+    inherited: Inheritance | None = None
+    need: Need | None = None
+    summarisers_need: Need | None = None
 
 
 class FinishingPhase(Frozen):

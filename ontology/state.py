@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from .base import Frozen
+from .leases import LeaseState, Need
 from .messages import Heard, Inheritance, Member, Rules, SignalEffect, StepEnd, Team
 from .plans import Progress
 from .runs import RunStatus
@@ -45,6 +46,7 @@ class Shift(BaseModel):
 
     clock: Clock = Field(default_factory=Clock)
     orders: Orders = Field(default_factory=Orders)
+    lease: LeaseState | None = None
 
 
 class ThreadState(Shift):
@@ -97,6 +99,7 @@ class RunState(Shift):
     status_changes: int = 0
     signals: int = 0
     talk: Talk = Field(default_factory=Talk)
+    summarisers_need: Need | None = None
 
     def give(self, orders: Orders) -> None:
         self.orders = orders

@@ -45,6 +45,7 @@ class PlanView(Public):
 
 class Run(RunResult):
     title: str
+    waiting_for: str | None  # Why it has no lease yet.
     template: str | None
     project: str | None
     workspace: str | None

@@ -45,6 +45,7 @@ async def library_and_settings(client: Longshift) -> tuple[Library, Settings]:
 
 async def design_here(client: Longshift, wish: Wish, report: Report) -> Designed:
     """With this process's endpoint and key, as the runs that it starts. Without either, with a remote worker's."""
+    from ..activities.arbiter.registry import need_for
     from ..activities.designing import design_team, designers_place
     from ..activities.models.endpoint import Endpoints
 
@@ -53,6 +54,9 @@ async def design_here(client: Longshift, wish: Wish, report: Report) -> Designed
         return await design_on_a_worker(client, wish.model_copy(update={"model": wish.model or settings.model}))
     Question(wish, library)  # Refuses a bad wish before a model is fetched for it.
     slot, model = designers_place(wish, library, settings)
+    if need_for(settings, models=[(slot, model)]):  # Only a workflow can hold a lease.
+        report(f"Asking {model} for a design, once it is resident")
+        return await design_on_a_worker(client, wish.model_copy(update={"model": model}))
     if slot == LOCAL_SLOT:
         await client.stack.up(local_models=[model], worker=False)
     report(f"Asking {model} for a design")

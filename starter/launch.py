@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from ..activities.agents import settle_agents
+from ..activities.arbiter.registry import needs_of_team
 from ..activities.lineage import followed_up
 from ..activities.models.slots import Slots
 from ..activities.sandbox.mounts import require_allowed
@@ -134,4 +135,5 @@ def _check(settings: Settings, library: Library, loaded: Loaded) -> list[str]:
         return []
     require_allowed(loaded.template.team, settings)
     agents = settle_agents(loaded.template.team, library, Slots(settings), settings)
+    needs_of_team(settings, Slots(settings), loaded.template.team, agents)
     return list(dict.fromkeys(agent.model for agent in agents.values() if agent.slot == LOCAL_SLOT))

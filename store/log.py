@@ -87,7 +87,7 @@ def _subject(event: ev.Event) -> str | None:
             return "turn"
         case ev.GoalSet() | ev.GradingStarted() | ev.GoalGraded():
             return "goal"
-        case ev.BudgetSet():
+        case ev.BudgetSet() | ev.LeaseChanged():
             return event.type
         case ev.SandboxClaimed():
             return f"pool:{event.sandbox}"

@@ -14,6 +14,7 @@ _PROJECTED = (
     ev.RunRunning
     | ev.RunIdle
     | ev.RunEnded
+    | ev.LeaseChanged
     | ev.SandboxStarted
     | ev.StepStarted
     | ev.StepFinished
@@ -51,6 +52,8 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
     match event:
         case ev.RunRunning() | ev.RunIdle():
             await update("build_runs", this_run, status=event.status)
+        case ev.LeaseChanged():
+            await update("build_runs", this_run, waiting_for=event.text if event.state == "waiting" else None)
         case ev.SandboxStarted():
             await update("build_runs", this_run, sandbox=event.backend)
         case ev.RunEnded():
@@ -63,6 +66,7 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
                 review_notes="\n".join(event.review_notes) or None,
                 files=json.dumps([file.model_dump() for file in event.files]),
                 finished_at=at,
+                waiting_for=None,
                 sealed_slot=None,
                 recording=None,
             )

@@ -93,6 +93,7 @@ class BuildRun(SQLModel, table=True):
     # Projected from the log, in the transaction that appends to it.
     last_seq: int = _counter()
     status: str = RunStatus.PENDING
+    waiting_for: str | None = None
     sandbox: str | None = None
     current_step: int = 0
     total_steps: int = 0

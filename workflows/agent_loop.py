@@ -8,6 +8,7 @@ from temporalio import workflow
 
 from .calling import In, Method, call, call_quickly, history_is_long, stop_if_cancelled
 from .dispatching import run_dispatch
+from .leasing import until_free_to_work
 from .waiting import TellRun, signal_run, wait_for_answer
 
 with workflow.unsafe.imports_passed_through():
@@ -129,12 +130,11 @@ class AgentLoop:
         return await self._perform(ToolActivities.call, answered, f"{planned.label}: collect", host=host, quick=True)
 
     async def _perform(self, method: Method[In, Out], request: In, what: str, *, host: str | None, quick: bool) -> Out:
-        """One activity, held back by a pause, cut short by an interrupt, and called again after a question."""
+        """One activity, held back by a pause or a lease, cut short by an interrupt, and repeated after a question."""
         state, summary = self._state, f"{self._state.member.id}: {what}"
         while True:
             stop_if_cancelled()
-            if state.orders.paused:
-                await workflow.wait_condition(lambda: state.orders.halted or not state.orders.paused)
+            await until_free_to_work(state)
             if state.orders.halted:
                 raise _Interrupted
             if quick:

@@ -3,6 +3,7 @@
 from temporalio import workflow
 
 from .agent_loop import AgentLoop
+from .leasing import Lease
 
 with workflow.unsafe.imports_passed_through():
     from ..ontology.messages import ThreadEnd
@@ -17,6 +18,8 @@ class AgentThread:
 
     @workflow.run
     async def run(self, _: ThreadState) -> ThreadEnd:
+        if self._state.lease:
+            Lease(self._state.lease).begin()
         return await AgentLoop(self._state).run() or workflow.continue_as_new(self._state)
 
     @workflow.signal(name="orders", description="From the run. Operators signal the run, not its threads")

@@ -21,6 +21,7 @@ from .calling import (
 )
 from .conversing import Conversation
 from .inbox import Inbox, inbox_signal
+from .leasing import Lease, until_free_to_work
 from .oversight import Oversight
 from .session import Session
 from .topologies import TOPOLOGIES
@@ -34,7 +35,17 @@ with workflow.unsafe.imports_passed_through():
     from ..activities.media.comfyui.finishing import ImageFinishingActivities
     from ..activities.operators.finishing import FinishingActivities
     from ..activities.preparation import PreparationActivities
-    from ..ontology.messages import CloseRun, InitCommand, Iteration, OpenRun, Team, Waiting, summary_workflow_id
+    from ..ontology.leases import NEWS, LeaseState, News
+    from ..ontology.messages import (
+        CloseRun,
+        InitCommand,
+        Iteration,
+        OpenRun,
+        Outset,
+        Team,
+        Waiting,
+        summary_workflow_id,
+    )
     from ..ontology.operators import finishing_workflow_id
     from ..ontology.runs import RunProgress, RunResult, RunStatus
     from ..ontology.state import PlanState, RunState
@@ -53,6 +64,7 @@ class BuildRun:
         self._state = RunState.model_validate(carried or {})
         self.inbox = Inbox("steer", "answer", "interrupt", "follow_up", "pause", "resume", "send")
         self._oversight = Oversight(self._id, self._state, self.inbox)
+        self._lease = self._state.lease and Lease(self._state.lease, self._id)
 
     @workflow.run
     async def run(self, request: Any = None) -> RunResult:
@@ -66,6 +78,8 @@ class BuildRun:
         if team.rules.converses and request.get("opening"):
             self.inbox.put_first("send", request["opening"])
         overseeing = asyncio.create_task(self._oversight.keep())
+        if self._lease:
+            self._lease.begin()
         try:
             close = CloseRun(run=self._id, status=RunStatus.COMPLETED, result_thread=await self._work(team))
         except (FailureError, asyncio.CancelledError) as error:
@@ -73,6 +87,8 @@ class BuildRun:
                 close = CloseRun(run=self._id, status=RunStatus.CANCELLED)
             else:
                 close = CloseRun(run=self._id, status=RunStatus.FAILED, error=cause_of(error))
+        if self._lease:
+            self._lease.end()
         result = await despite_cancellation(self._close(team, close))
         overseeing.cancel()
         if result.status == RunStatus.CANCELLED:
@@ -92,6 +108,9 @@ class BuildRun:
         if name == "thread_waiting":
             with suppress(ValueError, IndexError):
                 return self._oversight.note(Waiting.model_validate_json(arguments[0].payload.data))
+        if name == NEWS and self._lease:  # It came while the run continued as new.
+            with suppress(ValueError, IndexError):
+                return self._lease.hear(News.model_validate_json(arguments[0].payload.data))
         return self.inbox.put(name, arguments)
 
     @workflow.query(name="status")
@@ -140,8 +159,8 @@ class BuildRun:
         state, host = self._state, team.rules.host
         state.total_steps, state.clock.limit_ms = team.total_steps, team.session_seconds * 1000 or None
         stop_if_cancelled()
-        if inherited := await chore(PreparationActivities.take_workspace, self._id, "Record the workspace", team.rules):
-            state.inherit(inherited)
+        if outset := await chore(PreparationActivities.take_workspace, self._id, "Record the workspace", team.rules):
+            await self._set_out(team, outset)
         state.prepared = True
         stop_if_cancelled()
         await chore(
@@ -155,6 +174,20 @@ class BuildRun:
             stop_if_cancelled()
             await call(SeedActivities.seed_for_run, self._id, "Seed the knowledge", host=host)
 
+    async def _set_out(self, team: Team, outset: Outset) -> None:
+        """The workspace comes before the lease, so that no run holds a GPU while it queues for something else."""
+        state = self._state
+        state.summarisers_need = outset.summarisers_need
+        if outset.inherited:
+            state.inherit(outset.inherited)
+        if outset.need:
+            state.lease = LeaseState.of(outset.need)
+            self._lease = Lease(state.lease, self._id)
+            self._lease.begin()
+            stop_if_cancelled()
+            if not team.rules.converses:
+                await until_free_to_work(state)
+
     async def _close(self, team: Team, close: CloseRun) -> RunResult:
         await self._oversight.caught_up()
         self._oversight.is_ending = True
@@ -165,6 +198,9 @@ class BuildRun:
         result = await chore(ClosingActivities.close, close, "Close the run", team.rules, slow=team.has_sandbox)
         self._state.status = result.status
         if team.has_summariser:
-            await start_apart("SummariseRun", summary_workflow_id(self._id), {"run": self._id})
+            summary = {"run": self._id, "need": self._state.summarisers_need}
+            await start_apart("SummariseRun", summary_workflow_id(self._id), summary)
+        if self._lease:
+            await self._lease.ended()
         await self._oversight.caught_up()  # A signal that came too late is logged as such.
         return result

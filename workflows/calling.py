@@ -1,10 +1,11 @@
 """How workflows call activities: where each runs, how a dead worker is noticed, and how it is retried."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from temporalio import workflow
@@ -26,6 +27,17 @@ _moved_to: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 In = TypeVar("In")
 Out = TypeVar("Out")
 Method = Callable[[Any, In], Awaitable[Out]]
+
+
+class Cover(Protocol):
+    """A lease, which must know when activities are under way."""
+
+    def in_use(self) -> AbstractContextManager[None]: ...
+
+    async def during(self, work: Coroutine[Any, Any, Out]) -> Out: ...
+
+
+cover: ContextVar[Cover | None] = ContextVar("cover", default=None)
 
 
 def history_is_long() -> bool:
@@ -51,6 +63,11 @@ async def call(
 
     `now_or_never` is for work that a person waits for, and would not expect to happen later.
     """
+    work = _call(method, request, summary, host, now_or_never)
+    return await (lease.during(work) if (lease := cover.get()) else work)
+
+
+async def _call(method: Method[In, Out], request: In, summary: str, host: str | None, now_or_never: bool) -> Out:
     while True:
         try:
             return await workflow.execute_activity_method(
@@ -72,13 +89,14 @@ async def call(
 async def call_quickly(method: Method[In, Out], request: In, summary: str, *, host: str | None) -> Out:
     """Run a short activity in this worker, with no trip to the server, unless it proves slow or misplaced."""
     try:
-        return await workflow.execute_local_activity_method(
-            method,
-            request,
-            start_to_close_timeout=timedelta(minutes=10),
-            retry_policy=_RETRY,
-            summary=_fitted(summary),
-        )
+        with lease.in_use() if (lease := cover.get()) else nullcontext():
+            return await workflow.execute_local_activity_method(
+                method,
+                request,
+                start_to_close_timeout=timedelta(minutes=10),
+                retry_policy=_RETRY,
+                summary=_fitted(summary),
+            )
     except (ActivityError, ApplicationError) as error:
         cause = error.cause if isinstance(error, ActivityError) else error
         if not (isinstance(cause, ApplicationError) and cause.type in (WRONG_HOST, TAKES_TIME)):

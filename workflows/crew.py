@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from .calling import call, call_quickly, chore, stop_if_cancelled
+from .leasing import own_lease, until_free_to_work
 
 with workflow.unsafe.imports_passed_through():
     from ..activities.gates.decisions import DecisionActivities
@@ -48,6 +49,7 @@ class Crew:
         while True:
             stop_if_cancelled()
             await workflow.wait_condition(lambda: not self._shift.orders.paused)
+            await until_free_to_work(self._shift)
             number += 1
             is_last = number - earlier_attempts >= rounds
             attempt = m.Attempt(run=self._rules.run, step=step, number=number, is_last=is_last, ms_left=clock.left_ms)
@@ -101,16 +103,21 @@ class Crew:
 
         if self._begin_here and (end := await self._relaying(self._begin_here(state), state.orders, tell_here)):
             return end
-        child = await workflow.start_child_workflow(
-            "AgentThread",
-            state,
-            result_type=m.ThreadEnd,
-            id=m.thread_workflow_id(self._rules.run, attempt.thread),
-            task_timeout=m.WORKFLOW_TASK_TIMEOUT,
-            static_summary=summary,
-        )
-        stop_if_cancelled()
-        return await self._relaying(child, state.orders, lambda orders: child.signal("orders", orders))
+        name, lease = m.thread_workflow_id(self._rules.run, attempt.thread), own_lease()
+        with lease.lent_to(name) if lease else nullcontext() as lent:
+            state.lease = lent
+            child = await workflow.start_child_workflow(
+                "AgentThread",
+                state,
+                result_type=m.ThreadEnd,
+                id=name,
+                task_timeout=m.WORKFLOW_TASK_TIMEOUT,
+                static_summary=summary,
+            )
+            if lease:
+                lease.has_started(name)
+            stop_if_cancelled()
+            return await self._relaying(child, state.orders, lambda orders: child.signal("orders", orders))
 
     async def _relaying(self, work: Awaitable[T], told: Orders, tell: Callable[[Orders], Awaitable[None]]) -> T:
         async def relay(told: Orders) -> None:

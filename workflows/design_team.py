@@ -2,7 +2,8 @@
 
 from temporalio import workflow
 
-from .calling import call
+from .calling import call, call_quickly
+from .leasing import leased
 
 with workflow.unsafe.imports_passed_through():
     from ..activities.designing import DesignActivities
@@ -13,4 +14,5 @@ with workflow.unsafe.imports_passed_through():
 class DesignTeam:
     @workflow.run
     async def run(self, wish: Wish) -> Designed:
-        return await call(DesignActivities.design, wish, "Design a team", host=None, now_or_never=True)
+        async with leased(await call_quickly(DesignActivities.need, wish, "See what to lease", host=None)):
+            return await call(DesignActivities.design, wish, "Design a team", host=None, now_or_never=True)

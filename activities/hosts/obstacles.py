@@ -2,6 +2,7 @@
 
 from ...ontology import events as ev
 from ...ontology.errors import LongshiftError
+from ...ontology.leases import arbiter_id
 from ...store.host_tables import Host
 from ...store.log import first, only
 from ..sandbox.backends import why_unusable
@@ -34,6 +35,9 @@ async def _what_ties(services: Services, run: PinnedRun) -> str | None:
     for mount in (mount for station in run.stations.values() for mount in beyond_workspace(station, settings)):
         if not mount.read_only:
             return f"agents write to {mount.source} there, which is not recorded."
+    for lease in (only([item.event], ev.LeaseChanged) for item in await log.about(run.id, "session.lease", newest=1)):
+        if units := lease.units.get(arbiter_id(run.project.host)):
+            return f"run {run.id} uses {', '.join(units)} there."
     started = first(await log.at(run.at("sandbox")), ev.SandboxStarted)
     if origin := started.origin if started else await services.store.container_snapshots.restored_in(run.project):
         return f"its sandbox starts from snapshot {origin.id}, which is only there."

@@ -17,6 +17,7 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 
 from ...ontology import events as ev
 from ...ontology import messages as m
+from ...ontology.leases import UnitOrder
 from ...ontology.operators import FinishingStep
 from ...ontology.runs import RunStatus
 from ...store.log import Fenced
@@ -116,7 +117,7 @@ class _Placed(ActivityInboundInterceptor):
 
     async def _run_of(self, request: Any) -> str | None:
         match request:
-            case m.OpenRun():
+            case m.OpenRun() | UnitOrder():
                 return None
             case FinishingStep():
                 gate = await self._services.store.finishing.get(request.project)

@@ -186,6 +186,8 @@ def _remark(event: ev.Event) -> Parts | None:
             return [(f"A follow-up is queued as {event.new_run_id}", "magenta")]
         case ev.Descended():
             return [(lineage_in_words(event.lineage), "dim")]
+        case ev.LeaseChanged():
+            return [(event.text, "yellow" if event.state == "waiting" else "dim")]
         case ev.Notice():
             return [(event.text, "yellow")]
     return None

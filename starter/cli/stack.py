@@ -69,6 +69,28 @@ async def down(*, json: Json = False) -> None:
     status(json=True) if json else print("Stopped.")
 
 
+async def gpu(*, json: Json = False) -> None:
+    """Show the GPUs, what is resident on them, and who holds or awaits a lease."""
+    from ..gpus import hosts_with_units
+    from .output import line, out, print_json, print_table
+    from .session import connected
+
+    async with connected() as client:
+        hosts = await hosts_with_units(client)
+    if json:
+        return print_json(hosts)
+    if not hosts:
+        print(f"No slot, model or service has vram_gb in config.toml. This host is {client.settings.host_id}.")
+    for host in hosts:
+        used = ", ".join(f"{gpu.name} {gpu.used_gb:g} of {gpu.vram_gb:g} GB" for gpu in host.gpus)
+        out.print(line((f"Host {host.host}", "bold"), f"  {used}"))
+        units = [[one.name, one.gpu, f"{one.vram_gb:g}", one.state, (one.trouble or "", "red")] for one in host.units]
+        print_table(["UNIT", "GPU", "GB", "STATE", ""], units)
+        if leases := [[one.holder, ", ".join(one.units), one.waiting_for or "Held"] for one in host.leases]:
+            print_table(["LEASE", "UNITS", ""], leases)
+    return None
+
+
 async def doctor(*, json: Json = False) -> int:
     """Check this machine, and name the fix for whatever is missing."""
     from ..doctor import examine
@@ -130,4 +152,4 @@ def service(action: Literal["install", "uninstall"], /, *, json: Json = False) -
     print_json({"file": file}) if json else print(done)
 
 
-COMMANDS = (up, down, status, doctor, worker, health, service, *upkeep.COMMANDS)
+COMMANDS = (up, down, status, gpu, doctor, worker, health, service, *upkeep.COMMANDS)

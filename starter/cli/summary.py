@@ -83,6 +83,8 @@ def print_steps(run: Run) -> None:
     out.print(line((", ".join(f"{name} {value}" for name, value in facts.items() if value), "dim")))
     if source := run.imported:
         out.print(line((f"A session of {SOURCE_NAMES[source.format]}, imported from {source.path}", "dim")))
+    if run.waiting_for:
+        out.print(line((f"{run.waiting_for} See `longshift gpu`.", "yellow")))
     if run.lineage:
         out.print(line((lineage_in_words(run.lineage), "dim")))
     rows = [

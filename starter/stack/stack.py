@@ -132,6 +132,7 @@ class Stack:
             await asyncio.gather(self._stop_workers(), self.api.daemon.stop())
             await self._stop_apps()
             await asyncio.gather(*(s.daemon.stop() for s in (self.temporal, self.postgres, self.ollama)))
+            await self._stop_units()
 
     def listed_as_worker(self) -> AbstractContextManager[None]:
         """Makes this process one of the home's workers, for `status`, `up` and `down`."""
@@ -183,6 +184,11 @@ class Stack:
         for folder in sandbox_folders(self.settings):
             with suppress(ConnectionError):  # Docker is down, and its containers with it.
                 await suspend(folder)
+
+    async def _stop_units(self) -> None:
+        from ...activities.arbiter.control import stop_all
+
+        await stop_all(self.settings.home)
 
     async def _stop_workers(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self._workers()))

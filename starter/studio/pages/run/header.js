@@ -24,6 +24,7 @@ function facts(run) {
     `${tokens(run.usage)} tokens`,
     run.usage.costUsd > 0 && dollars(run.usage.costUsd),
     run.lineage && origin(run.lineage),
+    run.waitingFor && h("strong", run.waitingFor),
   ];
   return [
     runStatus(run),
@@ -45,7 +46,7 @@ export function header(watch) {
   ]);
   watch.onRun((run) => {
     title.textContent = run.title || run.id;
-    drawFacts(run.status, run.usage, run.project, run.template, run.lineage);
+    drawFacts(run.status, run.usage, run.project, run.template, run.lineage, run.waitingFor);
     drawButtons(run.status, forkPoints(run), run.temporalUrl);
   });
   return h("header.run-head", title, about, buttons);

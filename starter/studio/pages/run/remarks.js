@@ -11,6 +11,7 @@ const remark = (symbol, words, tone) => (event) =>
 
 export const REMARKS = {
   "session.notice": remark("info", (e) => e.text, "warn"),
+  "session.lease": remark("info", (e) => e.text),
   "session.status_running": remark("play", () => "Running"),
   "session.status_idle": remark("pause", (e) => e.status),
   "session.status_terminated": remark("stop", (e) => `Ended as ${e.status}`),
