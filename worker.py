@@ -10,6 +10,8 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from .activities.admission import AdmissionActivities
+from .activities.arbiter.attendant import Attendant
+from .activities.arbiter.units import UnitActivities
 from .activities.closing import ClosingActivities
 from .activities.designing import DesignActivities
 from .activities.dialogue.goals import GoalActivities
@@ -44,6 +46,7 @@ from .ontology.messages import TASK_QUEUE, host_queue
 from .settings import Settings
 from .store.database import Store
 from .workflows.agent_thread import AgentThread
+from .workflows.arbiter import Arbiter
 from .workflows.build_run import BuildRun
 from .workflows.design_team import DesignTeam
 from .workflows.finishing_pass import FinishingPass
@@ -61,6 +64,7 @@ WORKFLOWS = [
     SeedKnowledge,
     DesignTeam,
     FireDeployment,
+    Arbiter,
 ]
 
 logger = logging.getLogger(__name__)
@@ -84,6 +88,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
         DialogueActivities(services),
         SeedActivities(services),
         ImageFinishingActivities(services),
+        UnitActivities(services),
         FiringActivities(services),
         ErrandActivities(services, placement),
     ]
@@ -111,6 +116,7 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
     await lookout.beat()  # A run that names this host is refused until then.
     async with (
         observing(services) as observers,
+        Attendant(client, settings).on_duty(),
         shift.of(polling(TASK_QUEUE, WORKFLOWS), polling(host_queue(settings.host_id), [])),
     ):
         logger.info("Working on %s and %s", TASK_QUEUE, host_queue(settings.host_id))
