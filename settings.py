@@ -30,6 +30,7 @@ from .ontology.units import Gpu, ModelUnit, Unit, UnitName
 
 DEFAULT_SLOT = "default"
 LOCAL_SLOT = "local"
+_PIPER_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 
 
 def _web_address(url: str) -> str:
@@ -130,6 +131,7 @@ class Settings(BaseSettings):
 
     embedding_model: str | None = None
     embedding_slot: str | None = None
+    piper_voices: Annotated[list[str], Field(min_length=1)] = Field(default_factory=lambda: list(_PIPER_VOICES))
 
     announce_command: str | None = None
     remind_after_seconds: PositiveInt | None = None
@@ -201,6 +203,10 @@ class Settings(BaseSettings):
 
     def program_folder(self, name: str, version: str) -> Path:
         return self.cache / "programs" / f"{name}-{version}"
+
+    def model_folder(self, kind: str) -> Path:
+        is_read_only = self.cache.exists() and not os.access(self.cache, os.W_OK)  # As in the container image.
+        return (self.home if is_read_only else self.cache) / kind
 
     def folder(self, *parts: str) -> Path:
         """A folder in the home, which only its owner may enter."""
