@@ -108,6 +108,7 @@ class AdmissionActivities:
         if request.conversation:
             require_fit_to_converse(loaded.template.team)
         loaded.template.team.finishing_phase = row.finishing_phase
+        loaded.template.team.template_id = loaded.template.team.template_id or loaded.template.id or None
         require_allowed(loaded.template.team, settings)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
         slots = NoSlots(settings) if row.recording else Slots(settings, own_slot)

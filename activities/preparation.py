@@ -15,6 +15,7 @@ from .brevity import may_take_time
 from .dialogue.standing import record_standing
 from .lineage import fork
 from .media.comfyui.choosing import require_comfyui
+from .media.narration import require_narration
 from .models.slots import Slots
 from .sandbox.lifecycle import run_init_command, start_sandboxes
 from .sandbox.mounts import make_mount_points
@@ -33,6 +34,7 @@ class PreparationActivities:
         """Wait for the runs ahead in the workspace's queue, then record it so that it can be restored."""
         services, run = self._services, self._services.here(await self._services.run(run_id))
         require_comfyui(services.settings, run)
+        await require_narration(services.settings, run)
         outset, announced = await self._outset(run), None
         while writer := await services.store.runs.writer_of(run.project, ahead_of=run.queue_number):
             may_take_time("wait for the workspace")

@@ -263,11 +263,13 @@ class TeamConfig(Block):
     """Names that stand in braces in prompts, steps and outputs. Each run's message gives their values."""
     gpu_services: list[UnitName] | None = Field(default=None, max_length=100)
     """The operator's services that must be up while the team works. Null derives them from its tools."""
-    template_id: Annotated[str | None, UNSUPPORTED] = omitted_when(None)
+    template_id: str | None = omitted_when(None)
+    """Whose designed voices the team speaks with. A run sets it to the template's own id, unless it is given."""
     image_model: ImageModel | None = None
     """What the `comfyui_*` image tools render with. Unset is SDXL."""
     starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
-    film_motion: Annotated[bool, UNSUPPORTED] = omitted_when(False)
+    film_motion: bool = omitted_when(False)
+    """`cut_film` sets each still on a blurred fill of itself and zooms in slowly, instead of holding it."""
     finishing_phase: Annotated[int, Field(ge=0, le=2), UNSUPPORTED] = omitted_when(0)
     project_brief: str | None = omitted_when(None)
     """The request that Quick Create made the team for. Written to project-config.md where there is none."""

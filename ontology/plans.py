@@ -15,7 +15,7 @@ from .obligations import Obligation
 
 MAX_PLAN_STEPS = 500
 TEXT_WRITERS = {"write_file", "edit_file", "run_command", "delegate", "spawn_subagents"}
-WRITERS = {*TEXT_WRITERS, "download_pdf", "comfyui_image", "comfyui_restyle", "comfyui_video"}
+WRITERS = {*TEXT_WRITERS, "download_pdf", "comfyui_image", "comfyui_restyle", "comfyui_video", "tts_render", "cut_film"}
 
 Priority = Literal["High", "Medium", "Low"]
 PRIORITIES: tuple[Priority, ...] = ("High", "Medium", "Low")

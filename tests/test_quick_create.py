@@ -40,7 +40,7 @@ def debts(made):
 @given(
     st.lists(st.tuples(st.sampled_from(ROLES), st.sampled_from(FILES)), min_size=1, max_size=8),
     st.sampled_from(TOPOLOGIES),
-    st.sets(st.sampled_from(sorted(NEEDS.keys() - {"audio"}))),
+    st.sets(st.sampled_from(sorted(NEEDS))),
     st.text(max_size=80),
 )
 def test_any_design_gives_a_resolved_team_with_nothing_to_doubt(library, steps, topology, needs, name):
@@ -175,13 +175,13 @@ def test_a_team_from_the_command_line_runs_with_its_brief(home, model, tmp_path,
     model.on("careful", write("app.py", "print(1)\n"), "Done.")
     model.on("reviewer", write("reviewer-report.md"), "Fine.")
 
-    made = home.json("template", "create", "-", "--need", "review,audio", "-o", file, "--save", "cubits", input=brief)
+    made = home.json("template", "create", "-", "--need", "review", "-o", file, "--save", "cubits", input=brief)
 
     first, second = model.of("designer")
     assert first.body["response_format"]["json_schema"]["schema"]["required"] == ["name", "steps", "topology"]
     assert made["rejections"] == ["The request asks for app.py. Give it to a role."] and made["version"] == 1
     assert made["rejections"][0] in second.task and json.loads(file.read_text()) == made["template"]
-    assert [note[:31] for note in made["notes"]] == ["No role covers the need 'audio'"]
+    assert not made["notes"]
     assert "exists" in home.cli("template", "create", "Again.", "-o", file, status=2).stderr
 
     assert home.json("run", "cubits", "Go.", "--workspace", workspace)["status"] == "Completed"

@@ -1,5 +1,6 @@
 """The Studio, used in Chromium as people use it."""
 
+import base64
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from support.browser import chromium
 from support.designs import design
 from support.homes import led_team, node, results_of, team, until
 from support.model_server import Stream, by_turn, call, delta, plan, shell, together, write
+from support.speech_server import wav
 from support.transcripts import with_subagents
 
 expect.set_options(timeout=30_000)
@@ -252,6 +254,20 @@ def test_what_agents_wrote_does_not_run_in_the_studios_origin(studio, api, model
     assert page.evaluate("window.ran") is None
     page.goto(studio.url + page.locator("iframe").get_attribute("src"))  # As if opened in a tab of its own.
     expect(page.locator("body")).to_contain_text(re.compile("^refused"), use_inner_text=True)
+
+
+def test_speech_and_films_play(studio, api, model):
+    sound = base64.b64encode(wav(0.1, 8000)).decode()
+    scenes = [{"narration": "a.wav", "stills": ["b.svg"]}]
+    made = together(shell(f"echo {sound} | base64 -d > a.wav"), write("b.svg", '<svg viewBox="0 0 9 9"/>'))
+    model.on("worker", made, call("cut_film", path="c.mp4", scenes=scenes, width=64, height=64), "Done.")
+    run = finished(api, started(api, team(node(tools=["write_file", "run_command", "cut_film"]))))
+    page = studio.open(f"/runs/{run['id']}")
+    studio.press("Files", "tab")
+    for name, player in (("a.wav", "audio"), ("c.mp4", "video")):
+        page.get_by_role("button", name=name).click()
+        page.locator(player).evaluate("player => player.play()")
+        expect(page.locator(player)).to_have_js_property("ended", True)
 
 
 def test_a_reader_signs_in_with_a_token_and_is_offered_no_actions(studio, api, model):

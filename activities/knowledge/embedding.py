@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -49,8 +48,7 @@ async def embed(settings: Settings, texts: Sequence[str], *, in_bulk: bool = Fal
 def _locally(settings: Settings, texts: Sequence[str]) -> Embedded:
     from .onnx import loaded  # Slow to import, so it is done off the loop too.
 
-    is_read_only = settings.cache.exists() and not os.access(settings.cache, os.W_OK)  # As in the container image.
-    folder = (settings.home if is_read_only else settings.cache) / "embeddings"
+    folder = settings.model_folder("embeddings")
     model = loaded(name := settings.embedding_model or DEFAULT_MODEL, folder)
     return Embedded(name, model.remembered(_PROBE), list(map(model.vector, texts)))
 

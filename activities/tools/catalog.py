@@ -14,6 +14,7 @@ from .comfyui import comfyui_image, comfyui_restyle, comfyui_video
 from .commands import run_command
 from .conversation import ask_operator, reply
 from .declaration import Tool
+from .film import cut_film
 from .installed import installed_tools
 from .knowledge import search_knowledge, write_knowledge
 from .memory import MEMORY_TOOLS
@@ -23,6 +24,7 @@ from .previewing import preview
 from .reading import list_files, read_file, search_files
 from .served import as_tool, wanted_by
 from .skills import load_skill
+from .speech import SPEECH_TOOLS
 from .teamwork import delegate, spawn_subagents
 from .web import download_pdf, web_fetch, web_search
 from .writing import edit_file, write_file
@@ -32,6 +34,7 @@ _BUILT_IN = (
     *(web_search, web_fetch, download_pdf, search_knowledge, write_knowledge),
     *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
     *(comfyui_image, comfyui_restyle, comfyui_video),
+    *(*SPEECH_TOOLS, cut_film),
     *MEMORY_TOOLS,
     *MEMORY_STORE_TOOLS,
 )

@@ -38,4 +38,5 @@ async def perform(context: Context, effect: Effect, seconds: int, work: Callable
 
 
 def _fitted(result: Result, max_bytes: int) -> Result:
-    return Result(clipped(result.text, max_bytes) or "[No output.]", result.is_error, images=result.images)
+    text = clipped(result.text, max_bytes) or "[No output.]"
+    return Result(text, result.is_error, images=result.images, change=result.change)

@@ -72,11 +72,12 @@ class Question:
         for name in (name for name in wish.needs if name not in NEEDS):
             raise BadInput(f"No need {name!r}. {choices(name, NEEDS)}")
         self._wish, self._library = wish, library
-        # A team that holds ComfyUI's tools cannot start without it, so only one who asks for images gets such a role.
+        # A team cannot start without what its media tools call, so only one who asks for them gets such a role.
         self._roles = {
             name: role
             for name, role in _closest_roles(wish.brief, library).items()
-            if "images" in wish.needs or not needs_comfyui(role.tools)
+            if ("images" in wish.needs or not needs_comfyui(role.tools))
+            and ("audio" in wish.needs or not among(role.tools, ["tts_*", "cut_film"]))
         }
         self._leads = [name for name, role in self._roles.items() if role.kind == "lead"]
         self._workers = [name for name in self._roles if name not in self._leads]

@@ -14,8 +14,10 @@ from .needs import AUDIO_TOOLS, IMAGE_TOOLS, NEEDS, among
 _MAKERS = {
     r"(chart|plot|graph|diagram)[^/]*\.png$": ("run_command", *IMAGE_TOOLS),
     r"\.(png|jpe?g|gif|webp|avif|ico|psd)$|(^|/)(images|img|photos|pictures)/$": IMAGE_TOOLS,
-    r"\.(mp3|wav|ogg|flac|m4a)$|(^|/)audio/$": AUDIO_TOOLS,
-    r"\.(mp4|mov|webm|mkv)$|(^|/)videos?/$": ("*video*",),
+    r"\.wav$|(^|/)(audio|narration)/$": AUDIO_TOOLS,
+    r"\.(mp3|ogg|flac|m4a)$": ("*_tts*", "*speech*", "*audio*"),  # Not tts_render, which writes only WAV.
+    r"\.mp4$": ("*video*", "cut_film"),
+    r"\.(mov|webm|mkv)$|(^|/)videos?/$": ("*video*",),
     r"\.pdf$": ("run_command", "*pdf*"),
     r"\.(docx?|xlsx?|pptx?|epub|zip|gz|tar|sqlite3?|db|parquet|exe)$": ("run_command",),
 }

@@ -8,7 +8,9 @@ import { tabs } from "../../ui/tabs.js";
 
 const LARGEST_SHOWN = 1_000_000;
 const PICTURE = /\.(png|jpe?g|gif|webp|avif|svg)$/i;
+const PLAYERS = { video: /\.(mp4|webm)$/i, audio: /\.(wav|mp3|m4a|ogg|flac)$/i };
 
+const playerOf = (path) => Object.keys(PLAYERS).find((tag) => PLAYERS[tag].test(path));
 const content = (watch, { path }) => request("GET", `${watch.address}/files/content`, { query: { path } });
 
 async function asText(watch, file, draw) {
@@ -22,6 +24,7 @@ async function preview(watch, { path }) {
   const { url } = await get(`${watch.address}/preview`);
   const src = url + path.split("/").map(encodeURIComponent).join("/");
   if (PICTURE.test(path)) return h("div.picture", h("img", { src, alt: path }));
+  if (playerOf(path)) return h("div.picture", h(playerOf(path), { src, controls: true, "aria-label": path }));
   return h("iframe", { sandbox: "allow-scripts", referrerpolicy: "no-referrer", title: `Preview of ${path}`, src });
 }
 
@@ -49,7 +52,7 @@ async function download(watch, file) {
 export function fileView(watch, file) {
   const exists = file.change !== "deleted";
   const prose = () => asText(watch, file, (text) => h("div.document", markdown(text)));
-  const isFramed = /\.html?$/i.test(file.path) || PICTURE.test(file.path);
+  const isFramed = /\.html?$/i.test(file.path) || PICTURE.test(file.path) || playerOf(file.path);
   const loaders = {
     Preview: exists && (isFramed ? preview : /\.(md|markdown)$/i.test(file.path) && prose),
     Changes: file.change && changes,

@@ -1,0 +1,1 @@
+"""Cutting stills and narration into a film."""
