@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from .schedules import Schedules
     from .teams import Teams
     from .tokens import Tokens
+    from .voices import Voices
 
 # What a database that is restarting or out of reach raises. These pass; waiting is the remedy.
 OUTAGES = (
@@ -116,6 +117,12 @@ class Store:
         from .teams import Teams
 
         return Teams(self.runs)
+
+    @cached_property
+    def voices(self) -> "Voices":
+        from .voices import Voices
+
+        return Voices(self.runs)
 
     @cached_property
     def library(self) -> "SavedLibrary":

@@ -21,6 +21,7 @@ from . import (
     stack,
     starting,
     templates,
+    voices,
     webhooks,
 )
 
@@ -46,6 +47,7 @@ _GROUPS = {
     "The API and the Studio": serving,
     "Webhooks": webhooks,
     "Templates": templates,
+    "Voices": voices,
     "Moving in": importing,
 }
 for title, module in _GROUPS.items():
