@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import starmap
 from typing import Any
 
@@ -35,6 +35,12 @@ class Exchange:
     image_bytes: int = 0
     is_carried: bool = False  # From an earlier run's conversation.
     encoded: dict[tuple[str, bool], bytes] = field(default_factory=dict)  # By wire format, so each is encoded once.
+    said_by: tuple[str, str] | None = None  # A slot and a model.
+
+    def as_sent_to(self, agent: ev.Agent) -> "Exchange":
+        """Reasoning items are signed or encrypted for the model that made them, and any other refuses them."""
+        is_foreign = self.provider_state and self.said_by != (agent.slot, agent.model)
+        return replace(self, provider_state={}, encoded={}) if is_foreign else self
 
 
 @dataclass
@@ -100,7 +106,7 @@ class Transcript:
             case ev.ModelRequestEnd(purpose="turn"):
                 if not event.model_usage.estimated_requests:
                     self.counted = event.model_usage.input_tokens, self.exchanges_size
-                self.exchanges.append(Exchange(item.seq, event.provider_state))
+                self.exchanges.append(Exchange(item.seq, event.provider_state, said_by=(event.slot, event.model)))
                 self.just_compacted = False
             case ev.AgentMessage():
                 text = text_of(event.content)

@@ -96,7 +96,7 @@ async def assess(
             for _ in range(_TRIES):
                 started, cap = time.monotonic(), min(reviewer.max_tokens, window // 4)
                 reply = await endpoint.ask(Prompt(_RULES, text, cap, schema=_schema(len(criteria))))
-                spans.append(span(reviewer, reply, "review", started))
+                spans.append(span(endpoint.agent, reply, "review", started))
                 if found := read_findings(reply.text, criteria):
                     verdict = "passed" if all(criterion.met for criterion in found) else "failed"
                     return [*spans, ev.Assessed(type=kind, verdict=verdict, criteria=found)]

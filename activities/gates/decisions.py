@@ -91,7 +91,8 @@ class DecisionActivities:
         try:
             async with asyncio.timeout(settings.decision_timeout_seconds):
                 endpoint = await self._models.open(run, agent)
-                backend, reply = endpoint.kind, await endpoint.ask(prompt)
+                agent, backend = endpoint.agent, endpoint.kind
+                reply = await endpoint.ask(prompt)
             spans.append(span(agent, reply, "review", started))
             answer = str((parse_object(reply.text) or {}).get("answer"))
             chosen, shares = answer if answer in values else None, probabilities(reply.logprobs, list(values))

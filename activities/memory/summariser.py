@@ -99,4 +99,4 @@ class SummaryActivities:
         except LongshiftError as error:
             return [_stays(error)]
         said = ev.SystemMessage(content=as_blocks(reply.text)) if _read(reply.text) else None
-        return [span(agent, reply, "summary", started), said or _stays("The model's answer was not usable.")]
+        return [span(endpoint.agent, reply, "summary", started), said or _stays("The model's answer was not usable.")]

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 import httpx2
@@ -41,6 +41,9 @@ class Endpoint:
     agent: ev.Agent
     discovered: Discovered
     needs_a_price: bool = False
+    has_a_fallback: bool = False
+    has_answered: bool = False
+    stands_in_for: Slot | None = None  # Set if it is a fallback.
 
     @property
     def model(self) -> ModelFacts:
@@ -74,6 +77,8 @@ class Endpoint:
 
     async def ask(self, prompt: Prompt, watch: Watcher | None = None) -> Reply:
         """A model is taken to see until its server turns an image away."""
+        if any(exchange.provider_state for exchange in prompt.exchanges):
+            prompt = replace(prompt, exchanges=[e.as_sent_to(self.agent) for e in prompt.exchanges])
         if image_bytes := self.sees and sum(exchange.image_bytes for exchange in prompt.exchanges):
             try:
                 return await self._ask(prompt, watch, image_bytes)
@@ -98,7 +103,9 @@ class Endpoint:
             raise classify(None, error.body, {}, self.slot.api_key) from None
         except (httpx2.HTTPError, ValueError) as error:
             raise Outage(f"broke off its reply: {error}", was_accepted=True) from None
-        return self._checked(wire.reply, max(1, len(body) - image_bytes))
+        reply = self._checked(wire.reply, max(1, len(body) - image_bytes))
+        self.has_answered = True
+        return reply
 
     def _wire_and_sampling(self) -> tuple[Wire, Sampling]:
         model, server = self.model, self.server

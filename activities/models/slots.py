@@ -47,6 +47,20 @@ class Slots:
             raise BadInput(NO_MODEL if name == DEFAULT_SLOT else f"Slot {name!r} has no model. Set one.")
         return name, model
 
+    def fallback(self, name: str, model: str) -> tuple[str, str] | None:
+        """The slot and model that the operator has named to stand in. They have no fallback in turn."""
+        slot = self.get(name)
+        if not (slot.fallback_slot or slot.fallback_model):
+            return None
+        other = slot.fallback_slot or name
+        try:
+            place = self.place(other, slot.fallback_model or self.get(other).model or model)
+            if place != (name, model) and self.get(place[0]).is_leased:
+                raise BadInput(f"Slot {place[0]!r} is leased to runs, and a fallback holds no lease.")
+        except BadInput as error:
+            raise BadInput(f"The fallback of slot {name!r} cannot be used. {error}") from None
+        return None if place == (name, model) else place
+
     def capacity(self, name: str) -> int:
         """Ollama serves one request at a time unless it is told otherwise."""
         return 1 if name == LOCAL_SLOT else self.get(name).concurrency

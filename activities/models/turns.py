@@ -147,14 +147,15 @@ class ModelActivities:
         except Overflow as overflow:
             guess = max(budget.prompt_tokens * 3 // 4, _SMALLEST_GUESSED_WINDOW)
             window = overflow.window if overflow.window and overflow.window < budget.window else guess
-            wasted = overflow.spent and span(transcript.agent, Reply(usage=overflow.spent), "discarded", started)
+            wasted = overflow.spent and span(endpoint.agent, Reply(usage=overflow.spent), "discarded", started)
             return [*filter(None, [wasted]), ev.ContextLimited(window=min(window, budget.window), overflowed=True)]
         if endpoint.discovered.kind in ("ollama", "lmstudio") and not endpoint.discovered.window and turn.n == 1:
             self._models.endpoints.ask_again_next_time(
                 endpoint
             )  # These tell their window only once the model is loaded.
-        narrowed = [ev.ContextLimited(window=budget.window, overflowed=False)] * (budget.window < transcript.window)
-        return [*narrowed, span(transcript.agent, reply, "turn", started), *_what_was_said(reply, turn.n)]
+        is_narrower = budget.window < transcript.window and not endpoint.stands_in_for  # Or it would stay so.
+        narrowed = [ev.ContextLimited(window=budget.window, overflowed=False)] * is_narrower
+        return [*narrowed, span(endpoint.agent, reply, "turn", started), *_what_was_said(reply, turn.n)]
 
     async def _ask(self, endpoint: Endpoint, budget: Budget, preview: Preview) -> Reply:
         transcript, agent = budget.transcript, budget.transcript.agent
