@@ -17,6 +17,7 @@ from ..ontology.access import Binding
 from ..ontology.content import as_blocks, text_of, title_of
 from ..ontology.errors import BadInput, LongshiftError, problems_in
 from ..ontology.messages import OpenRun, Team
+from ..ontology.projects import STAGING
 from ..ontology.runs import Lineage, RunOptions, RunRequest, RunStatus
 from ..store.log import Position, only
 from ..store.tables import BuildRun, Project
@@ -119,9 +120,10 @@ class AdmissionActivities:
             loaded.warnings.append(f"This is a recording of {', '.join(row.recording['models'])}. No model is called.")
         agents = settle_agents(loaded.template.team, library, slots, settings)
         for agent in agents.values():
-            slots.get(agent.slot)
+            slots.fallback(agent.slot, agent.model)  # Raises unless both slots can be used.
         agents = await with_versions(services.store.access, loaded.template, agents)
         roles = await services.store.access.roles() + (await attached_to(services.store, row.id)).roles()
+        forked = request.fork and (await services.store.runs.started(request.fork.run))[1]
         stands_in_for = await self._finished_by(row, request)
         for grant in loaded.grants:
             logger.info("%s: %s gets %s (%s)", row.id, grant.node, grant.tool, grant.reason)
@@ -132,7 +134,9 @@ class AdmissionActivities:
             row = await session.get_one(BuildRun, row.id, with_for_update=True)
             if row.template is not None:
                 return
-            project = await self._project(session, request, row.id)
+            project = await self._project(session, request, row.id, tier := loaded.template.default_tier)
+            if forked:  # So that the fork can be exported there. Its files come from its run.
+                project.github_repo = forked.github_repo
             if project.host == settings.host_id:
                 require_allowed(loaded.template.team, settings, Path(project.local_path))
             agents = bound(agents, roles, project.name, stands_in_for)
@@ -146,6 +150,10 @@ class AdmissionActivities:
             row.agents = {name: agent.model_dump() for name, agent in agents.items()}
             row.options = request.model_dump(mode="json", include=set(RunOptions.model_fields))
             row.total_steps = total_steps(loaded.template.team)
+            name, kept = project.name, project.workspace_tier
+        if tier not in (STAGING, kept):
+            text = f"Project {name} stays in {kept}. The template's defaultTier, {tier}, is for new projects."
+            await services.log.append(Position(row.id, None, "tier"), ev.Notice(text=text))
 
     async def _finished_by(self, row: BuildRun, request: RunRequest) -> list[Binding]:
         """A finishing pass works in the stead of the team that made the build, and is allowed no more."""
@@ -155,7 +163,7 @@ class AdmissionActivities:
         agents = (source and source.agents) or {}
         return [ev.Agent.model_validate(agent).binding for key, agent in agents.items() if not key.startswith("@")]
 
-    async def _project(self, session: AsyncSession, request: RunRequest, run_id: str) -> Project:
+    async def _project(self, session: AsyncSession, request: RunRequest, run_id: str, tier: str) -> Project:
         settings = self._services.settings
         folder = permitted(settings, request.workspace) if request.workspace else None
 
@@ -174,7 +182,7 @@ class AdmissionActivities:
         name = request.project or title_of(folder.name if folder else run_id)[:90]
         if not request.project and (folder or not name or await find(Project.name == name)):
             name = f"{name}-{secrets.token_hex(3)}"
-        project = project or Project.unplaced(name)
+        project = project or Project.unplaced(name).sqlmodel_update({"workspace_tier": tier})
         project.host, project.local_path, project.managed = settings.host_id, str(folder or ""), folder is None
         session.add(project)
         await session.flush()

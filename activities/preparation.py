@@ -13,6 +13,7 @@ from ..store.log import Position
 from .arbiter.registry import needs_of_team, registered
 from .brevity import may_take_time
 from .dialogue.standing import record_standing
+from .git.cloning import clone_into_empty
 from .lineage import fork
 from .media.comfyui.choosing import require_comfyui
 from .media.narration import require_narration
@@ -52,6 +53,7 @@ class PreparationActivities:
             may_take_time("copy the workspace")
             return (outset or Outset()).model_copy(update={"inherited": await fork(services, run, run.options.fork)})
         if not await services.log.at(run.at("workspace")):
+            await self._clone(run)
             await self._record(run, "workspace")
         await asyncio.to_thread(_lay_out, run)
         return outset
@@ -92,6 +94,15 @@ class PreparationActivities:
         slots = Slots(settings, store.sealer.unseal(sealed) if sealed else None)
         need, summarisers = needs_of_team(settings, slots, run.team, run.agents if run.replies is None else {})
         return Outset(need=need, summarisers_need=summarisers)
+
+    async def _clone(self, run: PinnedRun) -> None:
+        """Only into a folder of Longshift's that no run has worked in."""
+        services, repository, folder = self._services, run.project.github_repo, run.folder.root
+        is_empty = repository and run.project.managed and not any(folder.iterdir())
+        if repository and is_empty and not await services.store.runs.latest_snapshot(run.project):
+            may_take_time("clone the repository")
+            await services.log.append(run.at("cloning"), ev.Notice(text=f"Cloning {repository}."))
+            await clone_into_empty(repository, folder)
 
     async def _record(self, run: PinnedRun, moment: str) -> None:
         async with self._services.recording(run) as (recorded, _):

@@ -9,7 +9,7 @@ FROM ${BASE} AS system
 ARG AGENT_PACKAGES="curl git python3-pip"
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates python3 python3-venv tini util-linux ${AGENT_PACKAGES} \
+        ca-certificates git openssh-client python3 python3-venv tini util-linux ${AGENT_PACKAGES} \
     && rm -rf /var/lib/apt/lists/*
 ENV LONGSHIFT_CACHE=/opt/longshift/cache
 

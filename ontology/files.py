@@ -35,6 +35,12 @@ def essence_of(content: bytes) -> str:
     return hashlib.sha256(visible).hexdigest()[:16] if visible else ""
 
 
+def git_mode(entry: Entry | None) -> str | None:
+    if entry is None or entry.kind not in ("file", "link"):
+        return None
+    return "120000" if entry.kind == "link" else "100755" if entry.mode & 0o100 else "100644"
+
+
 def printable(path: str) -> str:
     """A file name may hold bytes that are not UTF-8, which no log or prompt can carry."""
     return path.encode(errors="backslashreplace").decode()

@@ -17,7 +17,7 @@ _LONGEST_ADDRESS = 200
 # No part may begin with a dash, which git or ssh would take for an option.
 _USER, _HOST, _PATH = r"\w[\w.-]*@", r"(\w[\w.-]*|\[[0-9a-f:]+\])", r"[\w~/][\w.~/%+@=-]*"
 _REMOTE = re.compile(
-    rf"((https?|git)://|ssh://({_USER})?){_HOST}(:\d{{1,5}})?/{_PATH}|({_USER})?{_HOST}:(?!//){_PATH}",
+    rf"((https?|git)://|ssh://({_USER})?){_HOST}(:\d{{1,5}})?/{_PATH}|({_USER})?(?!file:){_HOST}:(?!//){_PATH}",
     re.ASCII | re.IGNORECASE,
 )
 _ON_GITHUB = re.compile(r"\w[\w-]*/[\w.-]+", re.ASCII)
@@ -46,7 +46,7 @@ def is_local(repository: str) -> bool:
     return repository.startswith("/")
 
 
-def checked_repository(written: str, *, may_be_local: bool = False) -> str:
+def checked_repository(written: str, *, is_folder: bool = False) -> str:
     """Raises ValueError, which never quotes it, since it may hold a password."""
     address, branch = split_repository(written.strip())
     if _ON_GITHUB.fullmatch(address):
@@ -56,9 +56,8 @@ def checked_repository(written: str, *, may_be_local: bool = False) -> str:
         raise ValueError(f"is over {_LONGEST_ADDRESS} characters")
     if re.match(r"https?://[^/]*@|(\w+://)?[^/:@]*:[^/@]*@", address, re.IGNORECASE):
         raise ValueError("must hold no password, token or user of HTTP. Use a Git credential helper, or an SSH key")
-    if not (_REMOTE.fullmatch(address) or (may_be_local and is_local(address) and address.isprintable())):
-        folder = ", a folder that exists" * may_be_local
-        raise ValueError(f"must be an https, http, ssh or git URL, user@host:path{folder}, or GitHub's OWNER/NAME")
+    if not (_REMOTE.fullmatch(address) or (is_folder and address.isprintable())):
+        raise ValueError("must be an https, http, ssh or git URL, user@host:path, or GitHub's OWNER/NAME")
     if branch and not _BRANCH.fullmatch(branch):
         raise ValueError("must have a branch or a tag after its #")
     return repository

@@ -25,6 +25,8 @@ class ProjectView(Public):
     description: str | None
     team: str | None
     workspace: str | None
+    workspace_tier: str
+    github_repo: str | None
     created_at: datetime
 
 

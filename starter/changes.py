@@ -9,7 +9,7 @@ from ..activities.workspace.last_known import last_known
 from ..activities.workspace.snapshots import Snapshots, differing_paths
 from ..ontology import events as ev
 from ..ontology.errors import BadInput
-from ..ontology.files import Entry, Manifest, printable
+from ..ontology.files import Entry, Manifest, git_mode, printable
 from ..ontology.runs import StepKind
 from ..ontology.views import FileVersion
 from ..settings import Settings
@@ -49,13 +49,13 @@ async def diff(
     await store.runs.refuse_imported(run_id, "recorded files")
     snapshots = Snapshots(store, settings)
     before, after = await (
-        _ends_of_run(store, snapshots, run_id) if step is None else _ends_of_step(store, snapshots, run_id, step)
+        ends_of_run(store, snapshots, run_id) if step is None else _ends_of_step(store, snapshots, run_id, step)
     )
     paths = [one for one in differing_paths(before, after) if path is None or printable(one) == path.removeprefix("./")]
     return "".join([await _patch(store.blobs, one, before.get(one), after.get(one)) for one in paths if not hide(one)])
 
 
-async def _ends_of_run(store: Store, snapshots: Snapshots, run_id: str) -> tuple[Manifest, Manifest]:
+async def ends_of_run(store: Store, snapshots: Snapshots, run_id: str) -> tuple[Manifest, Manifest]:
     start = first(await store.log.at(Position(run_id, None, "workspace")), ev.WorkspaceRecorded)
     if not (start and (known := await last_known(store.log, snapshots, run_id))):
         raise BadInput(f"Run {run_id} has recorded no files.")
@@ -80,15 +80,9 @@ async def _lines(blobs: Blobs, entry: Entry | None) -> list[str] | None:
     return [entry.content] if entry.kind == "link" else await _text(blobs, entry.content, entry.size)
 
 
-def _git_mode(entry: Entry | None) -> str | None:
-    if entry is None or entry.kind not in ("file", "link"):
-        return None
-    return "120000" if entry.kind == "link" else "100755" if entry.mode & 0o100 else "100644"
-
-
 async def _patch(blobs: Blobs, path: str, old: Entry | None, new: Entry | None) -> str:
     """In git's form, which can also say that a file is empty, executable or a link."""
-    was, now, path = _git_mode(old), _git_mode(new), printable(path)
+    was, now, path = git_mode(old), git_mode(new), printable(path)
     if was and now and old and new and old.kind != new.kind:
         return await _patch(blobs, path, old, None) + await _patch(blobs, path, None, new)
     sides = [entry if mode else None for entry, mode in ((old, was), (new, now))]

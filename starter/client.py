@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
     from .housekeeping import Remains
     from .launch import Launch, Template
+    from .projects import Projects
     from .sandboxes import Sandboxes
 
 _LONGEST_ANSWER = 100_000
@@ -232,6 +233,11 @@ class Longshift:
         from .sandboxes import Sandboxes
 
         return Sandboxes(await self.store(), self.settings)
+
+    async def projects(self) -> "Projects":
+        from .projects import Projects
+
+        return Projects(await self.store(), is_owner=not self._guest)
 
     async def delete_project(self, name: str) -> "Remains":
         from .housekeeping import delete_project

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from ..ontology import events as ev
 from ..ontology.errors import BadInput, Conflict, problems_in
 from ..ontology.operators import Interrupt, Steer
+from ..ontology.projects import Exported
 from ..ontology.recordings import Recording
 from ..ontology.runs import Overrides, Restoration, RunStatus
 from ..ontology.sandboxes import CommandLog, ContainerSnapshot
@@ -172,6 +173,12 @@ class RunHandle:
         from .changes import diff
 
         return await diff(await self._client.store(), self._client.settings, self.id, step)
+
+    async def export(self, branch: str | None = None, *, onto: str | None = None, push: bool = False) -> Exported:
+        """Commit the run's changes to a new Git branch, which starts from HEAD or `onto`."""
+        from .exporting import export
+
+        return await export(await self._client.store(), self._client.settings, self.id, branch, onto, push=push)
 
     async def artifacts(self, path: str | None = None) -> list[FileVersion]:
         """Every version that the run made of its files, or of one, each with its author and diff."""

@@ -72,6 +72,7 @@ async def delete_run(store: Store, temporal: Client, settings: Settings, run_id:
 async def delete_project(client: "Longshift", name: str) -> Remains:
     store = await client.store()
     project = await _project_named(store, name)
+    project.refuse_deletion()
     deployments = await store.deployments.of_project(project.id)
     async with Scheduler(client).deleting(project) as schedules:
         if await store.projects.remove_if_never_run(name):
@@ -84,6 +85,8 @@ async def delete_project(client: "Longshift", name: str) -> Remains:
 async def forget_run(store: Store, temporal: Client, settings: Settings, run_id: str, *, with_project: bool) -> None:
     """Its summary goes too, since that quotes its request and result. Its blobs stay until the next sweep."""
     _, project = await store.runs.row(run_id) or (None, None)
+    if project:
+        project.refuse_deletion()
     await _refuse_while_finishing(store, project)
     if project and with_project:
         await _forget_project(store, temporal, settings, project.name)

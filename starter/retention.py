@@ -10,6 +10,7 @@ from sqlmodel import col, select
 from ..activities.workspace.snapshots import Snapshots
 from ..ontology.base import Public
 from ..ontology.errors import BadInput
+from ..ontology.projects import PRODUCTION, SCRATCH
 from ..ontology.runs import RunOptions
 from ..store.database import Store
 from ..store.tables import BuildRun, Project
@@ -25,6 +26,8 @@ class _Stored(NamedTuple):
     finished_at: datetime | None
     project: str | None
     workspace: str | None
+    tier: str | None
+    is_managed: bool
     made_its_project: bool
     needs: str | None  # The run that this one, still open, goes on from.
 
@@ -53,7 +56,11 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
     needed = {run.needs for runs in projects.values() for run in runs}
     finishing = dict(await store.finishing.unfinished())
 
+    scheduled = {row.project or row.request.get("workspace") for row in await store.schedules.listed()}
+
     def reason_to_keep(run: _Stored) -> str | None:
+        if run.tier == PRODUCTION:
+            return "its project is in Production."
         if run.project in finishing:
             return "its project's finishing pass is open."
         return "an open run goes on from it." if run.id in needed else None
@@ -67,6 +74,8 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
             pruned.skipped[founder.id] = "later runs use its workspace."
             going.remove(founder)
             founder = None
+        if len(going) == len(runs) and (last := runs[-1]).tier == SCRATCH:
+            founder = founder or (None if scheduled & {last.project, last.workspace} else last)
         for run in sorted(going, key=lambda run: run is founder):
             try:
                 if not dry_run:
@@ -74,7 +83,7 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
             except BadInput as error:  # Something began in its project just now.
                 pruned.skipped[run.id] = str(error)
             else:
-                workspace = run.workspace if run is founder else None
+                workspace = run.workspace if run is founder and run.is_managed else None
                 pruned.runs.append(PrunedRun(id=run.id, finished_at=old[run], workspace=workspace))
     if not dry_run:
         await Snapshots(store, settings).sweep()
@@ -88,16 +97,18 @@ async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
     projects = defaultdict(list)
     for run_id, finished_at, options, project in rows:
         asked = RunOptions.model_validate(options or {})
-        place = (project.name, project.local_path) if project else (None, None)
+        place = (project.name, project.local_path, project.workspace_tier) if project else (None, None, None)
         # A project that nobody named has the id of the run that it was made for.
         made_it = bool(project and project.managed and project.name == run_id and not asked.project)
         needs = None if finished_at else asked.fork.run if asked.fork else asked.follow_up
-        projects[place[0]].append(_Stored(run_id, finished_at, *place, made_it, needs))
+        projects[place[0]].append(
+            _Stored(run_id, finished_at, *place, bool(project and project.managed), made_it, needs)
+        )
     return projects
 
 
 async def _forget(client: Longshift, run: _Stored, *, with_project: bool) -> None:
     store, temporal = await client.store(), await client.temporal(worker=False)
-    if with_project and len(await store.runs.newest(2, run.id)) > 1:
+    if with_project and len(await store.runs.newest(2, run.project)) > 1:
         raise BadInput("later runs use its workspace.")
     await forget_run(store, temporal, client.settings, run.id, with_project=with_project)

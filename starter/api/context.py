@@ -60,9 +60,13 @@ async def refuse_unknown_parameters(request: Request) -> None:
             raise HTTPException(422, f"{name}: unknown parameter. {choices(name, known)}")
 
 
-async def _admin(who: Who) -> Token:
+def require_admin(who: Token) -> None:
     if who.projects is not None:
         raise HTTPException(403, "This needs a token that is not scoped to projects.")
+
+
+async def _admin(who: Who) -> Token:
+    require_admin(who)
     return who
 
 

@@ -17,12 +17,14 @@ from ...ontology.base import Frozen, Public
 from ...ontology.errors import LongshiftError, NotFound
 from ...ontology.files import Manifest, describe_changes, printable
 from ...ontology.pages import content_type
+from ...ontology.projects import Exported
+from ...ontology.saved import Sent
 from ...ontology.secret_names import is_secret
 from ...ontology.views import FileVersion
 from ...store.log import Position, first
 from .. import changes
 from ..client import Longshift
-from .context import Client, SeenRun, Stored
+from .context import Client, SeenRun, Stored, Who, require_admin
 from .paging import Page, Paging
 
 router = APIRouter(prefix="/api/runs/{run_id}", tags=["Files"])
@@ -45,6 +47,14 @@ class FileEntry(Public):
 
 class Diff(Public):
     diff: str
+
+
+class Export(Sent):
+    branch: str | None = None
+    """By default longshift/RUN."""
+    onto: str | None = None
+    """The branch, tag or commit to start from. By default HEAD."""
+    push: bool = False
 
 
 class Preview(Public):
@@ -111,6 +121,14 @@ async def get_diff(
 ) -> Diff:
     """What the run, or one of its steps, changed, as a unified diff."""
     return Diff(diff=await changes.diff(store, client.settings, run.id, step, path))
+
+
+@router.post("/export")
+async def export_run(run: SeenRun, who: Who, wish: Export) -> Exported:
+    """Commits the run's changes to a new Git branch. Pushing uses the credentials of the API's machine."""
+    if wish.push:
+        require_admin(who)
+    return await run.export(wish.branch, onto=wish.onto, push=wish.push)
 
 
 @router.get("/artifacts")

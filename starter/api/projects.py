@@ -1,41 +1,23 @@
 """Projects, their conversations and their finishing passes."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Any
 
 from fastapi import APIRouter
-from pydantic import AfterValidator
 
-from ...activities.saved import read_template
 from ...ontology import events as ev
 from ...ontology.base import Public
 from ...ontology.content import text_of
 from ...ontology.operators import Finishing, FinishingStatus, finishing_workflow_id
-from ...ontology.runs import RunStatus, usable_project_name
-from ...ontology.saved import ProjectView, Prose, Sent, Slug
-from ...store.database import Store
+from ...ontology.runs import RunStatus
+from ...ontology.saved import ProjectView, Token
 from ...store.log import Position, first
-from .context import Client, SeenProject, Stored, Who, require_project
+from ..projects import NewProject, ProjectChange
+from .context import Client, SeenProject, Stored, Who, require_admin, require_project
 from .paging import Page, Paging
 from .runs import list_runs
 
 router = APIRouter(prefix="/api", tags=["Projects"])
-
-
-class ProjectChange(Sent):
-    description: Prose | None = None
-    team: Slug | None = None
-    """A saved team or a shipped template, for the runs that name none."""
-
-    async def as_columns(self, store: Store) -> dict[str, str | None]:
-        if self.team:
-            await read_template(store, self.team)
-        columns = {"description": "description", "team": "team_id"}
-        return {columns[name]: getattr(self, name) for name in self.model_fields_set & columns.keys()}
-
-
-class NewProject(ProjectChange):
-    name: Annotated[str, AfterValidator(usable_project_name)]
 
 
 class Exchange(Public):
@@ -48,6 +30,13 @@ class Exchange(Public):
     created_at: datetime
 
 
+def _allowed(wish: ProjectChange, who: Token) -> dict[str, Any]:
+    """A repository is reached with the operator's credentials, and a tier is the operator's guard."""
+    if wish.model_fields_set & {"github_repo", "workspace_tier"}:
+        require_admin(who)
+    return wish.model_dump(exclude_unset=True, by_alias=False)
+
+
 @router.get("/projects")
 async def list_projects(store: Stored, who: Who, paging: Paging, name: str | None = None) -> Page[ProjectView]:
     names = who.projects if name is None else [name] * who.sees(name)
@@ -55,10 +44,10 @@ async def list_projects(store: Stored, who: Who, paging: Paging, name: str | Non
 
 
 @router.post("/projects", status_code=201)
-async def create_project(project: NewProject, store: Stored, who: Who) -> ProjectView:
+async def create_project(project: NewProject, client: Client, who: Who) -> ProjectView:
     """It gets its workspace from its first run."""
     require_project(who, project.name)
-    return await store.projects.add(project.name, **await project.as_columns(store))
+    return await (await client.projects()).create(**_allowed(project, who))
 
 
 @router.get("/projects/{project_id}")
@@ -67,8 +56,8 @@ async def get_project(project: SeenProject) -> ProjectView:
 
 
 @router.patch("/projects/{project_id}")
-async def change_project(project: SeenProject, change: ProjectChange, store: Stored) -> ProjectView:
-    return await store.projects.change(project.id, **await change.as_columns(store))
+async def change_project(project: SeenProject, change: ProjectChange, client: Client, who: Who) -> ProjectView:
+    return await (await client.projects()).change(project.name, **_allowed(change, who))
 
 
 @router.delete("/projects/{project_id}", status_code=204)

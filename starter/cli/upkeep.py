@@ -63,6 +63,8 @@ async def restore(file: Path, /, *, temporal_restored: bool = False, json: Json 
 async def prune(*, older_than: str, dry_run: bool = False, json: Json = False) -> None:
     """Delete the runs that ended long ago. Your own folders and named projects' workspaces stay.
 
+    A Scratch project goes with its last run. A Production project keeps its runs.
+
     Parameters
     ----------
     older_than

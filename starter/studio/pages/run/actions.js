@@ -2,7 +2,7 @@ import { all, post } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { ask, confirmed } from "../../ui/dialog.js";
 import { field, select } from "../../ui/forms.js";
-import { button } from "../../ui/parts.js";
+import { button, toast } from "../../ui/parts.js";
 import { modelField, starter } from "../../ui/starting.js";
 import { isOver } from "../../ui/status.js";
 import { teamOption } from "../../ui/team-summary.js";
@@ -48,6 +48,20 @@ async function followUp(watch) {
   return ask("Follow up", fields, "Start follow-up", send);
 }
 
+async function exportBranch({ run, address }) {
+  const input = (name, placeholder) => h("input", { name, placeholder, autocomplete: "off" });
+  const fields = [
+    h("p.muted", "The run's changes become one commit on a new Git branch. No file of the workspace changes."),
+    field("Branch", input("branch", `longshift/${run.id}`)),
+    field("Onto", input("onto", "HEAD"), "The branch, tag or commit to start from."),
+    field("Push it to the project's repository", h("input", { name: "push", type: "checkbox" })),
+  ];
+  const made = await ask("Export as a branch", fields, "Export", ({ branch, onto, push }) =>
+    post(`${address}/export`, { branch: branch.trim() || null, onto: onto.trim() || null, push: Boolean(push) }),
+  );
+  if (made) toast(`${made.pushedTo ? "Pushed" : "Committed to"} ${made.branch}`);
+}
+
 export function actions(watch, points) {
   async function order(name) {
     await post(`${watch.address}/${name}`);
@@ -68,6 +82,7 @@ export function actions(watch, points) {
     ],
     points.length > 0 && button("Fork", () => fork(watch, points), { symbol: "fork" }),
     button("Follow up", () => followUp(watch), { symbol: "arrow" }),
+    !watch.run.imported && isOver(watch.run) && button("Export", () => exportBranch(watch), { symbol: "fork" }),
     !watch.run.imported && button("Publish", () => publish(watch), { symbol: "globe" }),
   ];
 }
