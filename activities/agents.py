@@ -66,6 +66,7 @@ class _Cast:
         return ev.Agent(
             id=node.id,
             name=node.name or node.id,
+            agent_type=node.agent_type or ev.INDIVIDUAL,
             system_prompt=f"{node.system_prompt.strip() or introduction.strip()}\n\n{_HOUSE_RULES}",
             tools=usable_tools(node, self._library),
             requestable=requestable_tools(node, self._library) if self._team.tool_requests in ("grant", "ask") else [],
@@ -99,6 +100,7 @@ class _Cast:
             places = [own, *(place for place in others if model in (None, place[1]))]
         changes = {
             "name": "Subagent",
+            "agent_type": "subagent",
             "requestable": [],
             "system_prompt": f"{_SUBAGENT_PROMPT}\n\n{_HOUSE_RULES}",
             "tools": list(dict.fromkeys([*usable_tools(wish, self._library), "reply"])),

@@ -14,7 +14,7 @@ from .memory.keeping import inherit
 from .services import PinnedRun, Services
 
 # Questions belong to the run that asked them. A fork keeps what came of them, which is in its threads.
-_NOT_COPIED = (ev.QuestionAsked, ev.Notice, ev.CommandStarted)
+_NOT_COPIED = (ev.QuestionAsked, ev.Notice, ev.OperatorNotified, ev.CommandStarted)
 _COPIED_FROM_THE_RUN = (ev.PlanWritten, ev.SteerQueued, ev.Assessed)
 
 
@@ -104,7 +104,8 @@ async def fork(services: Services, run: PinnedRun, point: ForkPoint) -> Inherita
             break
         if isinstance(head.event, ev.WorkspaceMoved):  # Its steers are no news to a fork.
             continue
-        if isinstance(head.event, ev.SteerQueued) and head.event.steer_id.startswith(ev.FROM_THE_ENGINE):
+        steer = head.event if isinstance(head.event, ev.SteerQueued) else None
+        if steer and steer.steer_id.startswith(ev.FROM_THE_ENGINE) and not steer.is_a_teammates:
             continue  # Nor are the errors of a preview.
         wanted = cut.keeps(head.thread_id) if head.thread_id else isinstance(batch[-1].event, _COPIED_FROM_THE_RUN)
         events = [_free_of_charge(item.event) for item in batch if not isinstance(item.event, _NOT_COPIED)]

@@ -11,6 +11,7 @@ from ..ontology.base import Frozen
 from ..ontology.errors import BadInput, choices, problems_in
 from ..ontology.extensions import server_of
 from . import jsonc
+from .fields import AgentType
 from .packs import Pack, read_packs
 from .schema import CircuitBreakerConfig, Topology
 
@@ -34,7 +35,7 @@ class Role(_Entry):
     profiles: list[str] = Field(default_factory=list)
     mcp_servers: list[str] | None = None
     requires_evidence: bool | None = None
-    agent_type: str | None = None
+    agent_type: AgentType | None = None
     model_slot: str
 
 

@@ -82,6 +82,9 @@ def load(
     _refuse(source, reasons_not_to_run(template, library))
     template.team.generation_notes = generation_notes(template.team, library)
     warnings.extend(doubts(template.team, library))
+    if template.team.finishing_phase:  # No error, since a follow-up or a fork of a finishing run brings it along.
+        warnings.append("team.finishing_phase: only the engine sets it, so it is dropped. `--finish` opens a pass.")
+        template.team.finishing_phase = 0
     return Loaded(template, resolution.grants, [f"{source}: {warning}" for warning in warnings])
 
 

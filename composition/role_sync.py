@@ -16,7 +16,10 @@ from .library import Library
 from .resolver import derived_services, resolve
 from .schema import RoleOrigin, TeamConfig, TeamNode
 
-_FIELDS = ("name", "role", "description", "system_prompt", "requires_evidence", "mcp_servers", "model", "max_tokens")
+_FIELDS = (
+    *("name", "role", "description", "system_prompt", "requires_evidence", "agent_type"),
+    *("mcp_servers", "model", "max_tokens"),
+)
 
 
 def mark_origins(team: TeamConfig, library: Library) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field
 
 from ..ontology.knowledge import MOST_FOLDERS, CollectionName, KnowledgeFolder
+from ..ontology.projects import STAGING, Tier
 from ..ontology.units import UnitName
 from .containers import (
     DEFAULT_IMAGE,
@@ -19,6 +20,7 @@ from .containers import (
 )
 from .fields import (
     UNSUPPORTED,
+    AgentType,
     Block,
     CamelBlock,
     Output,
@@ -120,7 +122,8 @@ class TeamNode(Block):
     max_turns: Positive | None = None
     """Model turns per attempt."""
     reflection: ReflectionConfig | None = None
-    agent_type: Annotated[str | None, UNSUPPORTED] = None
+    agent_type: AgentType | None = None
+    """A kind of agent, by which steers and traces can group it. Null takes its role's, or else `individual`."""
     required_output: list[Output] | None = None
     """What must be in the workspace when the agent is done: `file`, `dir/` or `dir/ >= N`."""
     owes_requested_files: bool = omitted_when(False)
@@ -270,7 +273,8 @@ class TeamConfig(Block):
     starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
     film_motion: bool = omitted_when(False)
     """`cut_film` sets each still on a blurred fill of itself and zooms in slowly, instead of holding it."""
-    finishing_phase: Annotated[int, Field(ge=0, le=2), UNSUPPORTED] = omitted_when(0)
+    finishing_phase: Annotated[int, Field(ge=0, le=2)] = omitted_when(0)
+    """Set by the engine on the team of a finishing pass. In a template it is dropped, with a warning."""
     project_brief: str | None = omitted_when(None)
     """The request that Quick Create made the team for. Written to project-config.md where there is none."""
     project_needs: list[str] | None = omitted_when(None)
@@ -300,7 +304,8 @@ class ProjectTemplate(CamelBlock):
     description: str = ""
     icon: str = "bi-collection"
     category: str = "General"
-    default_tier: Annotated[str, UNSUPPORTED] = "Staging"
+    default_tier: Tier = STAGING
+    """The tier of a project that is made with this template."""
     team: TeamConfig = Field(default_factory=TeamConfig)
     directories: list[WorkspaceFolder] = Field(default_factory=list)
     project_config_template: str | None = None

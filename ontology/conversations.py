@@ -30,6 +30,8 @@ class Message(Public):
             case ev.UserMessage() | ev.SystemMessage():
                 is_a_persons = not item.thread_id or (event.type == "user.message" and item.part == 0)
                 said = "user" if is_a_persons else "orchestrator", "message", text_of(event.content)
+            case ev.SteerQueued(is_a_teammates=True) | ev.OperatorNotified():
+                said = "agent", "message", event.text
             case ev.SteerQueued() | ev.QuestionAnswered():
                 said = "user", "message", event.text
             case ev.QuestionAsked():

@@ -19,6 +19,8 @@ from .sandboxes import SandboxOrigin
 
 SCHEMA_VERSION = 1
 FROM_THE_ENGINE = "@"  # Begins the id of a steer that no operator sent.
+FROM_A_TEAMMATE = f"{FROM_THE_ENGINE}teammate-"
+INDIVIDUAL = "individual"
 
 Assessment = Literal["step.verified", "step.trajectory_judged", "agent.reflected", "span.outcome_evaluation_end"]
 SecurityLevel = Literal["Standard", "Elevated", "Restricted"]
@@ -37,6 +39,10 @@ class SteerQueued(Frozen):
     steer_id: str
     text: str
     agent_id: str | None
+
+    @property
+    def is_a_teammates(self) -> bool:
+        return self.steer_id.startswith(FROM_A_TEAMMATE)
 
 
 class SteerDelivered(Frozen):
@@ -179,6 +185,14 @@ class SystemMessage(Frozen):
 class AgentMessage(Frozen):
     type: Literal["agent.message"] = "agent.message"
     content: list[ContentBlock]
+
+
+class OperatorNotified(Frozen):
+    """An agent's news for people, which waits for no answer."""
+
+    type: Literal["agent.notified"] = "agent.notified"
+    agent_id: str
+    text: str
 
 
 class AgentThinking(Frozen):
@@ -328,6 +342,12 @@ class Agent(Frozen):
     version: str | None = None  # Such as website/builder@3.
     binding: Binding = Field(default_factory=Binding)
     sandbox: str = "@team"
+    agent_type: str = INDIVIDUAL
+
+    @property
+    def type_address(self) -> str:
+        """Where to send a steer for all agents of its type. No agent's id has a colon."""
+        return f"type:{self.agent_type}"
 
     def may_call(self, tool: str) -> bool:
         return tool in self.tools or tool in self.requestable
@@ -618,6 +638,7 @@ Event = Annotated[
     | Descended
     | SystemMessage
     | AgentMessage
+    | OperatorNotified
     | AgentThinking
     | ToolUse
     | ToolStarted

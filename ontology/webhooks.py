@@ -15,6 +15,7 @@ Topic = Literal[
     "question.asked",
     "question.reminded",
     "question.answered",
+    "agent.notified",
     "plan.created",
     "step.finished",
     "run.completed",
@@ -24,7 +25,10 @@ Topic = Literal[
 PING = "ping"
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 
-_USUAL: list[Topic] = ["question.asked", "question.reminded", "run.completed", "run.failed", "run.cancelled"]
+_USUAL: list[Topic] = [
+    *("question.asked", "question.reminded", "agent.notified"),
+    *("run.completed", "run.failed", "run.cancelled"),
+]
 _ENDINGS: dict[RunStatus, Topic] = {
     RunStatus.COMPLETED: "run.completed",
     RunStatus.FAILED: "run.failed",
@@ -34,7 +38,7 @@ _ENDINGS: dict[RunStatus, Topic] = {
 
 def topic_of(event: ev.Event) -> Topic | None:
     match event:
-        case ev.QuestionAsked() | ev.QuestionAnswered() | ev.StepFinished():
+        case ev.QuestionAsked() | ev.QuestionAnswered() | ev.OperatorNotified() | ev.StepFinished():
             return event.type
         case ev.QuestionAnnounced() if event.reminder:
             return "question.reminded"

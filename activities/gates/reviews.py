@@ -49,8 +49,9 @@ class ReviewActivities:
         gates = only(await services.log.at(run.at("gates", attempt.thread)), ev.GatesChecked)
         now = await services.files_at(run, "stopped", attempt.thread)
         owed = [path for obligation in parse_all(transcript.start.owed) for path in obligation.members(now)]
+        steers = [text for name, text in transcript.steers.items() if not name.startswith(ev.FROM_A_TEAMMATE)]
         material = {
-            "The task": "\n\n".join([transcript.task, *transcript.steers.values()]),
+            "The task": "\n\n".join([transcript.task, *steers]),
             "The agent's report": transcript.answer,
         }
         material |= file_sections(on_disk(run, sorted([*owed, *gates.files], key=lambda path: path not in gates.files)))

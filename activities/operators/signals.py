@@ -76,7 +76,10 @@ class SignalActivities:
 
     def _steer(self, run: PinnedRun, said: Steer, at: Position) -> Sequence[ev.Event]:
         agent, events = said.agent_id and run.agent_meant(said.agent_id), list[ev.Event]()
-        if agent and agent not in (known := [*(node.id for node in run.team.nodes), "subagent"]):
+        known = [*(node.id for node in run.team.nodes), "subagent"]
+        if not isinstance(said, Interrupt):
+            known += sorted({run.agents[node.id].type_address for node in run.team.nodes})
+        if agent and agent not in known:
             raise BadInput(f"The team has no agent {agent!r}. {choices(agent, known)}")
         if said.text:
             steer_id = hashlib.sha256(f"{run.execution}/{at.key}".encode()).hexdigest()[:10]

@@ -17,7 +17,8 @@ async def deliver_steers(services: Services, run: PinnedRun, transcript: Transcr
     if transcript.steers_considered >= pulse.steers:
         return False
     queued = [only([item.event], ev.SteerQueued) for item in await services.log.about(run.id, "user.steer_queued")]
-    new = [s for s in queued[::-1] if s.agent_id in (None, transcript.agent.id) and s.steer_id not in transcript.steers]
+    addresses = None, transcript.agent.id, transcript.agent.type_address
+    new = [s for s in queued[::-1] if s.agent_id in addresses and s.steer_id not in transcript.steers]
     for steer in new:
         delivered = ev.SteerDelivered(steer_id=steer.steer_id, text=steer.text)
         await services.log.append(run.at(f"steer/{steer.steer_id}", transcript.thread), delivered)

@@ -119,6 +119,7 @@ class Sketcher:
             "gen_ai.agent.id": start.agent.id,
             "gen_ai.agent.name": start.agent.name,
             "gen_ai.agent.version": start.agent.version,
+            "longshift.agent.type": start.agent.agent_type,
             "gen_ai.request.model": start.agent.model,
             "longshift.step.kind": step.kind.value,
             "longshift.step.attempt": step.attempt,

@@ -12,7 +12,7 @@ from ..services import PinnedRun, Services
 from .client_side import client_tools_of
 from .comfyui import comfyui_image, comfyui_restyle, comfyui_video
 from .commands import run_command
-from .conversation import ask_operator, reply
+from .conversation import ask_operator, message_teammate, notify_operator, reply
 from .declaration import Tool
 from .film import cut_film
 from .installed import installed_tools
@@ -32,7 +32,8 @@ from .writing import edit_file, write_file
 _BUILT_IN = (
     *(read_file, list_files, search_files, write_file, edit_file, run_command, preview, load_skill),
     *(web_search, web_fetch, download_pdf, search_knowledge, write_knowledge),
-    *(reply, ask_operator, delegate, spawn_subagents, create_plan, read_plan, update_plan),
+    *(reply, ask_operator, notify_operator, message_teammate),
+    *(delegate, spawn_subagents, create_plan, read_plan, update_plan),
     *(comfyui_image, comfyui_restyle, comfyui_video),
     *(*SPEECH_TOOLS, cut_film),
     *MEMORY_TOOLS,

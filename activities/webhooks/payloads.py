@@ -50,6 +50,9 @@ async def _about_event(store: Store, run_id: str, seq: int, api_url: str) -> tup
         case ev.QuestionAnswered():
             headline, quoted = f"{event.by} answered in {name}", event.text
             facts = {"questionId": event.question_id, "answer": _field(event.text), "by": event.by}
+        case ev.OperatorNotified():
+            headline, quoted = f"{event.agent_id} reports from {name}", event.text
+            facts = {"agentId": event.agent_id, "message": _field(event.text)}
         case ev.PlanWritten():
             headline, quoted = f"{name} has a plan of {len(event.plan.steps)} steps", event.plan.goal
             facts = {"goal": _field(event.plan.goal), "totalSteps": len(event.plan.steps)}

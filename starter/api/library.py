@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ...activities.tools.catalog import load_library, local_tools
 from ...composition.defaults import RunDefaults
+from ...composition.fields import AgentType
 from ...composition.library import Profile, Role, RoleKind
 from ...composition.loading import parse
 from ...ontology.base import Public
@@ -48,6 +49,7 @@ class RoleText(Sent):
     profiles: Names = Field(default_factory=list)
     mcp_servers: Names | None = None
     requires_evidence: bool | None = None
+    agent_type: AgentType | None = None
     model_slot: Label = "writing"
 
 
@@ -77,7 +79,7 @@ async def _roles(client: Client, store: Stored) -> dict[str, RoleEntry]:
     saved = await store.library.read()
     return {
         name: RoleEntry.model_construct(
-            **role.model_dump(exclude={"agent_type"}),
+            **role.model_dump(),
             id=name,
             saved=name in saved.roles,
             prompt_id=saved.prompt_ids.get(name),

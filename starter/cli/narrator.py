@@ -170,7 +170,9 @@ def _remark(event: ev.Event) -> Parts | None:
             return [(one_line(event.refusal, 200), "yellow")]
         case ev.ToolsListed():
             return [(f"MCP: {one_line(', '.join(event.tools), 200)}", "dim")]
-        case ev.SteerQueued():
+        case ev.OperatorNotified():
+            return [(f"! {one_line(event.text, 600)}", "yellow")]
+        case ev.SteerQueued(is_a_teammates=False):
             return [(f"Steer for {event.agent_id or 'all'}: {one_line(event.text, 200)}", "magenta")]
         case ev.SteerDelivered():
             return [(f"steered: {one_line(event.text)}", "magenta")]

@@ -28,7 +28,8 @@ async def add_webhook(
     url
         Where to POST, or - to read that from standard input.
     event
-        What to send: question.asked, question.reminded, run.completed, run.failed and run.cancelled by default.
+        What to send. By default: question.asked, question.reminded, agent.notified, run.completed, run.failed and
+        run.cancelled.
         There are also question.answered, plan.created and step.finished.
     project
         Send only what happens in this project.

@@ -39,6 +39,8 @@ def _words(event: ev.Event) -> str | None:
             return f"{event.by} answered {event.question_id}: {event.text}"
         case ev.SteerDelivered():
             return f"steered: {event.text}"
+        case ev.OperatorNotified():
+            return f"reports: {event.text}"
         case ev.Notice():
             return event.text
         case ev.RunEnded():

@@ -114,7 +114,7 @@ class Scene:
         match event := item.event:
             case ev.UserMessage() if not (thread and (item.part or owner)):  # A task is logged with its thread's start.
                 return [*whole_message(item.position, "user", text_of(event.content))]
-            case ev.SteerQueued():
+            case ev.SteerQueued(is_a_teammates=False):
                 return [*whole_message(f"steer/{event.steer_id}", "user", event.text)]
             case ev.StepStarted():
                 number = event.step_number if event.kind == StepKind.PLAN_STEP else None

@@ -102,6 +102,7 @@ export function agentForm(designer, index) {
       h("div.problems"),
       h("div.pair", idField(draft, index), text("name", "Name")),
       text("description", "Description", { hint: "What a supervisor is told about this agent." }),
+      text("agent_type", "Type", { placeholder: "individual", hint: "A steer for type:NAME reaches all of a type." }),
       prose("system_prompt", "System prompt"),
       tick("is_supervisor", "Supervisor", "Leads the team: plans, delegates and sums up."),
     ),

@@ -17,6 +17,7 @@ export const REMARKS = {
   "session.status_terminated": remark("stop", (e) => `Ended as ${e.status}`),
   "plan.created": remark("runs", (e) => `Planned ${count(e.plan.steps.length, "step")}: ${e.plan.goal}`),
   "plan.updated": remark("runs", () => "The plan was changed"),
+  "agent.notified": remark("chat", (e) => `${e.agent_id} reports: ${e.text}`, "warn"),
   "question.asked": remark("chat", (e) => `Asked: ${e.text.slice(0, 400)}`, "warn"),
   "question.answered": remark("person", (e) => `${e.by} answered: ${e.text}`),
   "user.steer_queued": remark("person", (e) => `Steer for ${e.agent_id ?? "all agents"}: ${e.text}`),

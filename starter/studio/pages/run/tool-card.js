@@ -8,6 +8,8 @@ import { mark } from "../../ui/status.js";
 const SUBJECTS = ["command", "pattern", "query", "url", "path", "agent_id", "goal", "question", "message"];
 const ICONS = new Map([
   ["ask_operator", "chat"],
+  ["notify_operator", "chat"],
+  ["message_teammate", "chat"],
   ["create_plan", "runs"],
   ["delegate", "people"],
   ["edit_file", "pencil"],
