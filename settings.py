@@ -74,6 +74,10 @@ class Slot(Unit):
     takes_subagents: bool = True
     usd_per_million_input: NonNegativeFloat | None = None
     usd_per_million_output: NonNegativeFloat | None = None
+    fallback_slot: str | None = None
+    fallback_model: str | None = None
+    fallback_after_seconds: Annotated[int, Field(ge=0, le=10**9)] = 15
+    fallback_for_seconds: Annotated[int, Field(ge=0, le=10**9)] = 60
     models: dict[str, ModelUnit] = Field(default_factory=dict)
 
     @property
