@@ -1,5 +1,7 @@
 """Whether this worker can give a team the speech and the films that its tools promise."""
 
+import asyncio
+
 from ...ontology.errors import BadInput
 from ...settings import Settings
 from ..brevity import may_take_time
@@ -20,8 +22,9 @@ async def require_narration(settings: Settings, run: PinnedRun) -> None:
                 "The team holds speech tools, but the worker has nothing to speak with. For speech on the CPU, "
                 f"{piper.INSTALL}. Or give a speech server's url under [services.{SPEAKING}] in config.toml."
             )
+        may_take_time("fetch a voice")
         try:
-            piper.voices_of(settings)
+            await asyncio.to_thread(piper.model_of, settings, next(iter(piper.voices_of(settings))))
         except Refused as problem:
             raise BadInput(str(problem)) from None
     if "cut_film" in held:

@@ -91,7 +91,7 @@ async def _cut(context: Context, arguments: CutFilm, folder: Path) -> Cut:
         culprit = reached.decode(errors="replace").strip().rpartition("\n")[2]
         raise Refused(f"No film was made. {culprit} took too much time or memory.")
     if status:
-        raise Refused(f"No film was made. {problem}")
+        raise Refused(f"No film was made. {problem or 'ffmpeg failed.'}")
     if (folder / FILM).stat().st_size > cut.most_bytes:
         raise too_large
     return cut

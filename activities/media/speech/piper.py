@@ -20,6 +20,7 @@ _SOUNDS = {
     "en_GB-cori-high": "a British woman",
 }
 _SENTENCE_PAUSE = "0.25"
+_VOLUME = "0.85"  # At full scale, AAC would clip.
 
 
 def is_installed() -> bool:
@@ -80,7 +81,7 @@ async def speak(settings: Settings, name: str, paragraphs: list[str], scratch: P
     (scratch / "text").write_text("\n".join(paragraphs), encoding="utf-8", errors="replace")
     status, _, problem = await run_module(
         *("piper", "--model", model, "--input-file", "text", "--sentence-silence", _SENTENCE_PAUSE),
-        *("--output-dir", ".", "--output-dir-naming", "timestamp"),
+        *("--volume", _VOLUME, "--output-dir", ".", "--output-dir-naming", "timestamp"),
         folder=scratch,
     )
     if status:
