@@ -20,6 +20,7 @@ from ..ontology.messages import OpenRun, Team
 from ..ontology.projects import STAGING
 from ..ontology.runs import Lineage, RunOptions, RunRequest, RunStatus
 from ..store.log import Position, only
+from ..store.projects import note_team
 from ..store.tables import BuildRun, Project
 from .agents import settle_agents
 from .arbiter.registry import unknown_services
@@ -143,6 +144,8 @@ class AdmissionActivities:
             queue = select(func.max(BuildRun.queue_number)).where(col(BuildRun.finished_at).is_(None))
             row.queue_number = ((await session.exec(queue)).one() or 0) + 1
             row.project_id = project.id
+            if not row.finishing_phase:
+                note_team(project, loaded.template, agents)
             row.title = row.title if row.finishing_phase else title_of(message)
             row.source_agent = request.source_agent
             row.template_id = title_of(loaded.template.id) or None

@@ -18,7 +18,7 @@ from .tables import json_column, now
 
 # One trip, since every run's admission reads it.
 _READ = """
-SELECT name, definition::text, prompt_id, (SELECT content FROM prompts WHERE id = prompt_id) FROM roles
+SELECT name, definition::text, prompt_id, (SELECT content FROM prompts WHERE id = prompt_id) FROM saved_roles
 UNION ALL SELECT NULL, json_object_agg("Key", "Value"::json)::text, NULL, NULL FROM "SystemSettings"
 """
 
@@ -34,7 +34,7 @@ class PromptRow(SQLModel, table=True):
 
 
 class RoleRow(SQLModel, table=True):
-    __tablename__ = "roles"  # pyright: ignore[reportAssignmentType]
+    __tablename__ = "saved_roles"  # pyright: ignore[reportAssignmentType]
 
     name: str = Field(primary_key=True)
     definition: dict[str, Any] = json_column(required=True)
@@ -46,6 +46,8 @@ class SettingRow(SQLModel, table=True):
 
     key: str = Field(sa_column=sa.Column("Key", sa.String, primary_key=True))
     value: str = Field(sa_column=sa.Column("Value", sa.String, nullable=False))  # As JSON.
+    description: str | None = Field(sa_column=sa.Column("Description", sa.String))
+    group: str = Field(default="General", sa_column=sa.Column("Group", sa.String, nullable=False))
 
 
 class Saved(NamedTuple):
@@ -78,12 +80,18 @@ class SavedLibrary:
         async with self._runs.session() as session, session.begin():
             await (await session.connection()).exec_driver_sql('LOCK "SystemSettings" IN EXCLUSIVE MODE')
             await session.exec(delete(SettingRow))
-            session.add_all(SettingRow(key=k, value=to_json(v).decode()) for k, v in defaults if v is not None)
+            session.add_all(
+                SettingRow(
+                    key=key, value=to_json(value).decode(), description=RunDefaults.model_fields[key].description
+                )
+                for key, value in defaults
+                if value is not None
+            )
 
     async def set_role(self, name: str, role: Role, prompt_id: int | None) -> None:
         try:
             await self._pool.execute(
-                "INSERT INTO roles (name, definition, prompt_id) VALUES ($1, $2, $3)"
+                "INSERT INTO saved_roles (name, definition, prompt_id) VALUES ($1, $2, $3)"
                 " ON CONFLICT (name) DO UPDATE SET definition = $2, prompt_id = $3",
                 *(name, role.model_dump_json(), prompt_id),
             )
@@ -91,7 +99,7 @@ class SavedLibrary:
             raise BadInput(f"promptId: no prompt has the id {prompt_id}.") from None
 
     async def remove_role(self, name: str) -> None:
-        if not await self._pool.fetchval("DELETE FROM roles WHERE name = $1 RETURNING name", name):
+        if not await self._pool.fetchval("DELETE FROM saved_roles WHERE name = $1 RETURNING name", name):
             raise NotFound(f"No saved role {name!r}.")
 
     async def prompts(self, offset: int, limit: int) -> list[Prompt]:

@@ -1,15 +1,45 @@
 """Projects as people make and edit them. Admission gives one its host and folder."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import col, delete, select
 
+from ..composition.schema import ProjectTemplate
 from ..ontology.errors import Conflict, NotFound
+from ..ontology.events import Agent
 from ..ontology.saved import ProjectView
 from .runs import Runs
 from .tables import Project
+
+_OF_THE_SANDBOX = {
+    *("base_image", "persistent_container", "default_resources", "container_init_commands", "mounted_paths"),
+    *("network_policy", "allowed_domains", "exposed_ports", "container_ports"),
+}
+_OF_KNOWLEDGE = {"knowledge_packs", "auto_detect_knowledge", "target_collections"}
+
+
+def note_team(project: Project, template: ProjectTemplate, agents: Mapping[str, Agent]) -> None:
+    """Keep the team of a run that is being admitted on its project's row. The same team again writes nothing."""
+    project.mass_topology = team = template.team.model_dump(mode="json")
+    project.docker_config = {key: value for key, value in team.items() if key in _OF_THE_SANDBOX}
+    project.knowledge_config = {key: value for key, value in team.items() if key in _OF_KNOWLEDGE} | {
+        "knowledge_folders": template.knowledge_folders,
+        "seed_knowledge_base": template.seed_knowledge_base,
+    }
+    project.team_composition = {
+        node.id: {
+            "provider": agents[node.id].slot,
+            "modelId": agents[node.id].model,
+            "temperature": agents[node.id].temperature,
+            "maxTokens": agents[node.id].max_tokens,
+            "tools": agents[node.id].tools,
+            "preferredInstance": node.preferred_instance,
+            "knowledgeFilter": node.knowledge_filter,
+        }
+        for node in template.team.nodes
+    }
 
 
 def _view(row: Project) -> ProjectView:

@@ -7,6 +7,7 @@ import asyncpg
 from pydantic_core import from_json
 
 from ..ontology import events as ev
+from ..ontology.conversations import Message
 from ..ontology.operators import Question
 from ..ontology.runs import RunUsage, Usage
 
@@ -17,19 +18,15 @@ _GROUPS: dict[Grouping, str] = {
     "template": "r.template_id",
     "sourceAgent": "r.source_agent",
 }
-_SUMS_OF_RUNS = ", ".join(f"sum(r.{name}) AS {name}" for name in Usage.model_fields)
-_SUMS_OF_SPANS = ", ".join(
-    f"sum((span #>> '{{model_usage,{name}}}')::numeric) AS {name}" for name in Usage.model_fields
-)
-# Postgres cannot take any field out of a JSON document that holds a NUL anywhere.
-_USAGE_BY_AGENT = rf"""
-WITH spans AS MATERIALIZED (
-    SELECT thread_id, replace(body::text, '\u0000', '\ufffd')::jsonb AS span
-    FROM events WHERE run_id = $1 AND type = 'span.model_request_end'
-)
-SELECT agent_id, span ->> 'model' AS model, {_SUMS_OF_SPANS}
-FROM spans LEFT JOIN build_steps step ON step.run_id = $1 AND step.thread_id = spans.thread_id
-GROUP BY 1, 2 ORDER BY 1, 2
+_SUMS = ", ".join(f"sum(r.{name}) AS {name}" for name in Usage.model_fields)
+_USAGE_BY_AGENT = f"""
+SELECT agent_name AS agent_id, model, {_SUMS} FROM interaction_logs r
+WHERE build_run_id = $1 AND event_type = 'span.model_request_end' GROUP BY 1, 2 ORDER BY 1, 2
+"""
+_CONVERSATION = """
+SELECT sequence_number, build_step_id AS thread_id, agent_id, speaker AS role, message_type, content, created_at
+FROM conversation_messages
+WHERE session_id = $1 AND sequence_number > $2 AND (speaker <> 'orchestrator' OR message_type <> 'thought')
 """
 
 
@@ -75,6 +72,11 @@ class Reports:
         rows = await self._pool.fetch(query, run, limit, *wanted.values())
         return [ev.Logged.model_validate({**row, "event": from_json(row["body"])}) for row in rows]
 
+    async def conversation(self, run: str, thread: str | None, after: int, limit: int) -> list[Message]:
+        scope, more = ("AND build_step_id = $4", [thread]) if thread is not None else ("", [])
+        query = f"{_CONVERSATION} {scope} ORDER BY sequence_number LIMIT $3"
+        return [Message.model_validate(dict(row)) for row in await self._pool.fetch(query, run, after, limit, *more)]
+
     async def questions(
         self, projects: Collection[str] | None, run: str | None, only_open: bool, offset: int, limit: int
     ) -> list[InboxEntry]:
@@ -99,7 +101,7 @@ class Reports:
         self, by: Grouping, projects: Collection[str] | None, since: float | None, offset: int, limit: int
     ) -> list[GroupUsage]:
         rows = await self._pool.fetch(
-            f'SELECT {_GROUPS[by]} AS "group", count(*) AS runs, {_SUMS_OF_RUNS}'
+            f'SELECT {_GROUPS[by]} AS "group", count(*) AS runs, {_SUMS}'
             " FROM build_runs r LEFT JOIN projects p ON p.id = r.project_id"
             " WHERE ($1::text[] IS NULL OR p.name = ANY($1))"
             " AND ($2::float IS NULL OR r.created_at >= to_timestamp($2))"

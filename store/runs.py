@@ -61,7 +61,7 @@ class Runs:
 
     async def add(self, run: BuildRun) -> None:
         async with self._autocommit.connect() as connection:
-            await connection.execute(_ADD_RUN, dict(run))
+            await connection.execute(_ADD_RUN, {name: value for name, value in run if name != "number"})
 
     async def row(self, run_id: str) -> tuple[BuildRun, Project | None] | None:
         async with AsyncSession(self._autocommit) as session:

@@ -42,7 +42,17 @@ class Project(SQLModel, table=True):
     team_id: str | None = None  # For runs that name no template.
     workspace_tier: str = Field(default=STAGING, max_length=20)
     github_repo: str | None = Field(default=None, max_length=200)  # Any Git address.
+    status: str = Field(default="active", max_length=50)
     created_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now, sa_column_kwargs={"onupdate": now})
+
+    # For those who read the data model in SQL: the team that last ran here. The last two are always null.
+    mass_topology: dict[str, Any] | None = json_column()
+    team_composition: dict[str, Any] | None = json_column()
+    docker_config: dict[str, Any] | None = json_column()
+    knowledge_config: dict[str, Any] | None = json_column()
+    github_config: dict[str, Any] | None = json_column()
+    gemini_config: dict[str, Any] | None = json_column()
 
     @classmethod
     def unplaced(cls, name: str) -> "Project":
@@ -67,6 +77,8 @@ class BuildRun(SQLModel, table=True):
     __table_args__ = (sa.Index("ix_build_runs_open", "queue_number", postgresql_where=sa.text(OPEN_RUN)),)
 
     id: str = Field(primary_key=True)
+    # The views number their rows from it.
+    number: int | None = Field(default=None, sa_column=sa.Column(sa.BigInteger, sa.Identity(), nullable=False))
     title: str
     source_agent: str
     created_at: datetime = Field(default_factory=now, index=True)

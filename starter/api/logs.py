@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from ...ontology import events as ev
 from ...ontology.base import Public
-from ...ontology.conversations import SPOKEN, Message
+from ...ontology.conversations import Message
 from ...ontology.sandboxes import CommandLog
 from ...store.reports import AgentUsage, Grouping, GroupUsage
 from .context import SeenRun, Stored, Who
@@ -54,9 +54,7 @@ async def list_events(
 @router.get("/runs/{run_id}/conversation")
 async def list_messages(run: SeenRun, store: Stored, paging: Paging, thread: str | None = None) -> Page[Message]:
     """What people, agents and tools said, without the engine's bookkeeping."""
-    logged = await store.reports.events(run.id, paging.reach, after=paging.cursor, thread=thread, types=SPOKEN)
-    agents = {step.thread_id: step.agent_id for step in await store.runs.steps(run.id)}
-    messages = [Message.of(item, agents.get(item.thread_id or "")) for item in logged]
+    messages = await store.reports.conversation(run.id, thread, paging.offset, paging.reach)
     return paging.cut(messages, lambda message: message.sequence_number)
 
 
