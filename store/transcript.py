@@ -10,15 +10,24 @@ from cachetools import LRUCache
 
 from ..ontology import events as ev
 from ..ontology.content import ImageBlock, as_blocks, text_of
+from ..ontology.messages import Stop
 from .log import EventLog
 
 SO_FAR = "# The conversation so far"
 _CACHED_THREADS = 1000
 _IMAGE_SIZE = 6000  # An image costs about as many tokens as this much text.
+_INTERRUPTED = "[The user interrupted here. Leave what they asked for above, unless they ask for it again.]"
+_LEFT_OUT = "\n[The middle of this is left out, because it does not fit your context window.]\n"
 
 
 def _steer(steer_id: str, text: str) -> str:
     return text if steer_id.startswith(ev.FROM_THE_ENGINE) else f"The operator says: {text}"
+
+
+def _within(size: int, text: str) -> str:
+    if len(whole := text.encode()) <= size + len(_LEFT_OUT):
+        return text
+    return whole[: size // 2].decode(errors="ignore") + _LEFT_OUT + whole[-size // 2 :].decode(errors="ignore")
 
 
 @dataclass
@@ -56,6 +65,7 @@ class Transcript:
     exchanges: list[Exchange] = field(default_factory=list)
     exchanges_size: int = 0
     just_compacted: bool = False
+    goes_on_after_summary: bool = False  # A turn ended with no exchange left for the next message to follow.
     counted: tuple[int, int] | None = None  # The server's last count of the prompt, and `exchanges_size` then.
     tool_calls: Counter[str] = field(default_factory=Counter)
     planned: bool = False
@@ -127,6 +137,8 @@ class Transcript:
                 self.written[event.path] = event.digest
             case ev.PlanWritten(type="plan.created"):
                 self.planned = True
+            case ev.TurnEnded():
+                self._end_turn(event.stop)
             case ev.ContextLimited():
                 self.window = event.window
             case ev.ContextCompacted():
@@ -139,7 +151,29 @@ class Transcript:
                 heading = [SO_FAR] * any(exchange.is_carried for exchange in self.exchanges[:1])
                 self.summary = "\n\n".join([*heading, event.summary, *dropped])
                 self.exchanges_size = sum(exchange.size for exchange in self.exchanges)
-                self.just_compacted, self.counted = True, None
+                self.just_compacted, self.counted, self.goes_on_after_summary = True, None, False
+
+    def _end_turn(self, stop: str | None) -> None:
+        if stop == Stop.CONTEXT_OVERFLOW:
+            self._cut_down()
+        if self.summary and not self.exchanges and not self.goes_on_after_summary:
+            self.goes_on_after_summary = True
+            self.hear("# The conversation goes on")
+        if stop == Stop.INTERRUPTED:
+            self.hear(_INTERRUPTED)
+
+    def _cut_down(self) -> None:
+        """What is kept word for word has failed a turn, and would fail every later one."""
+        size = self.window  # In bytes, so about a quarter of it.
+        self.task, self.summary = _within(size, self.task), _within(size, self.summary)
+        self.opening_size = len(self.agent.system_prompt.encode()) + len(self.task.encode())
+        self.asked = [_within(size, text) for text in self.asked]
+        for exchange in self.exchanges:
+            shorter = [_within(size, text) for text in exchange.follow_ups]
+            exchange.size -= len("".join(exchange.follow_ups).encode()) - len("".join(shorter).encode())
+            exchange.follow_ups = shorter
+            exchange.encoded.clear()
+        self.exchanges_size, self.counted = sum(exchange.size for exchange in self.exchanges), None
 
     def _carry(self, seq: int, past: ev.ExchangeCarried) -> None:
         results = {result.tool_use_id: result for result in past.results}
@@ -155,6 +189,9 @@ class Transcript:
         return self._grow(text_of(result.content), len(images))
 
     def hear(self, text: str) -> None:
+        if self.goes_on_after_summary and not self.exchanges:
+            self.summary += f"\n\n{text}"
+            return
         is_task = not self.exchanges or self.exchanges[-1].is_carried
         if self.exchanges:
             self._grow("" if is_task else text).follow_ups.append(text)

@@ -1,15 +1,18 @@
 """Sessions, driven through Anthropic's own SDK, which checks each answer against its types."""
 
+import asyncio
 import json
 import os
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import AsyncMock
 
 import anthropic
 import pytest
 
+from longshift.starter.mcp.operating import Operator
 from support.api import everything
 from support.homes import until
 from support.managed import TOOLSET, refusal, sdk_of
@@ -183,7 +186,11 @@ def test_calls_are_answered_in_any_order_and_once(api, sdk, model):
     assert "is over" in refusal(talk.send, result(rome, "Sun."))
     done = talk.turn(confirmation(pay, "deny", deny_message="Too dear."), result(oslo, "Rain."))
     assert done[-1].stop_reason.type == "end_turn"
-    assert model.requests[-1].results == ["Rain.", "No data.", "The operator denied this call to pay. Too dear."]
+    assert model.requests[-1].results == [
+        "Rain.",
+        "The call failed. No data.",
+        "The operator denied this call to pay. Too dear.",
+    ]
 
     for _ in range(2):
         talk.send(message("Pay six."), extra_headers={"Idempotency-Key": "six"})
@@ -212,6 +219,33 @@ def test_the_message_that_is_being_answered_outlasts_compaction(sdk, model):
     talk.turn(message("Hi."))
     events = talk.turn(message("Tell me."))
     assert kinds(events)[-3:] == ["agent.thread_context_compacted", "agent.message", "session.status_idle"]
+
+
+@pytest.mark.parametrize("earlier", [[], ["Hi."]])
+def test_a_message_that_was_too_long_or_interrupted_does_not_spoil_the_next(sdk, model, earlier):
+    full = Fail(400, {"error": {"code": "context_length_exceeded", "message": "maximum context length is 8192"}})
+    model.always("helper", lambda request: full if len(request.raw) > 8192 * 4 else "Yes.")
+    model.always("summariser", "Greetings.")
+    talk = Talk(sdk)
+    for words in earlier:
+        talk.turn(message(words))
+    assert "does not fit" in one(talk.turn(message("Start " + "語" * 30_000)), "session.error").error.message
+    talk.turn(message("Delete it all."), INTERRUPT)
+    assert one(talk.turn(message("Still there?")), "agent.message").content[0].text == "Yes."
+    heard = "".join(one["content"] for one in model.requests[-1].messages)
+    assert "Start 語" in heard and "is left out" in heard
+    assert heard.rindex("語") < heard.index("Delete it all.") < heard.index("interrupted") < heard.index("Still there?")
+
+
+async def test_an_editor_is_told_that_a_session_is_idle(sdk, model, served_home):
+    model.on("helper", "Hello.")
+    talk = Talk(sdk)
+    talk.turn(message("Hi."))
+    async with served_home.client() as client:
+        operator = Operator(client, [], allow_approvals=False)
+        async with asyncio.timeout(20):
+            assert "waits for a message" in (await operator.watch(talk.id, 0, 50, AsyncMock())).next
+        assert (await operator.read(talk.id, None, False, 0)).text == "Hello."
 
 
 def test_a_roster_works_in_threads(sdk, model):

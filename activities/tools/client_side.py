@@ -41,7 +41,9 @@ def _as_tool(declared: ClientTool) -> Tool:
         text = f"{agent} needs the result of {declared.name} with {shown}"
         answer = await answer_to(context.services, context.run, at, "question", text, agent_id=agent)
         relayed = [ev.ResultRelayed()] * (answer.by == CLIENT)
-        return Result(clipped(answer.text, context.max_bytes), answer.is_error, events=relayed)
+        # A model's server has no flag for an error, so the words must say it.
+        said = f"The call failed. {answer.text}".strip() if relayed and answer.is_error else answer.text
+        return Result(clipped(said, context.max_bytes), answer.is_error, events=relayed)
 
     schema = {"type": "object", "properties": {}} | declared.input_schema
     kind = Effect.UNREPEATABLE
