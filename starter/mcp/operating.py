@@ -14,6 +14,7 @@ from ...activities.workspace.snapshots import Snapshots
 from ...composition.loading import parse, read_shipped, shipped_ids
 from ...ontology import events as ev
 from ...ontology.content import one_line
+from ...ontology.dialogue import LEAD_THREAD
 from ...ontology.errors import BadInput, NotFound
 from ...ontology.operators import APPROVE, YES_OR_NO, meaning
 from ...ontology.runs import RunStatus
@@ -35,6 +36,7 @@ Progress = Callable[[float, float | None, str | None], Awaitable[None]]
 _KEY_OWNER = "\tmcp"  # No token of the API can have this name.
 _A_RETRY_WITHIN = timedelta(minutes=10)
 _MOST_TEMPLATES = 200
+_AT_REST = (RunStatus.PAUSED, RunStatus.IDLE)
 
 
 class Operator:
@@ -106,7 +108,7 @@ class Operator:
             if count > before:
                 await progress(cursor, None, lines[-1])
             # Only news ends a wait, so that watching a run which waits for a person does not spin.
-            held = asked and (status == RunStatus.PAUSED or bool(await runs.questions(run_id=handle.id)))
+            held = asked and (status in _AT_REST or bool(await runs.questions(run_id=handle.id)))
             return status.is_final or held or asyncio.get_running_loop().time() >= deadline
 
         await polled(is_time_to_tell, seconds + 5)
@@ -123,6 +125,9 @@ class Operator:
             return await self._file(handle.id, path.removeprefix("./"), offset)
         elif (state := await handle.get()).status.is_final:
             text = state.result or state.error or ""
+        elif state.status == RunStatus.IDLE:
+            row, _ = await store.runs.started(handle.id)
+            text = (await store.transcripts.load(handle.id, LEAD_THREAD, row.execution or "")).answer
         else:
             raise BadInput(f"Run {handle.id} is {state.status}, and has no result yet. Call watch_run.")
         end = offset + r.LONGEST_TEXT

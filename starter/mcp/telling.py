@@ -75,6 +75,8 @@ def _next(run: Run, questions: list[Question], is_stalled: bool, may_approve: bo
         return "The run has ended. read_run gives its whole result, its files and its diff."
     if run.status == RunStatus.PAUSED:
         return "The run is paused until control_run resumes it."
+    if run.status == RunStatus.IDLE:
+        return "This session waits for a message. read_run gives its last answer, and steer_run sends it another."
     if is_stalled:
         return "Longshift's stack is stopped. control_run with resume starts it, and every open run goes on."
     return "Call watch_run."
