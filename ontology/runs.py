@@ -1,6 +1,5 @@
 """A run as its users start it and read it."""
 
-import re
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from .base import Frozen, Public
+from .rubrics import criteria_in
 
 MAX_MESSAGE_BYTES = 1_000_000
 
@@ -115,11 +115,11 @@ class Outcome(Public):
 
     @field_validator("rubric", mode="before")
     @classmethod
-    def _one_criterion_a_line(cls, rubric: Any) -> Any:
-        lines = rubric.splitlines() if isinstance(rubric, str) else rubric
-        if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
+    def _as_criteria(cls, rubric: Any) -> Any:
+        texts = [rubric] if isinstance(rubric, str) else rubric
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
             return rubric
-        return [text for line in lines if (text := re.sub(r"^\s*([-*]|\d+[.)])\s+|^\s*#.*", "", line).strip())]
+        return [criterion for text in texts for criterion in criteria_in(text)]
 
 
 class ForkPoint(Public):
