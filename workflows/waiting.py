@@ -37,6 +37,7 @@ async def mind_question(question: Asked) -> None:
         await call_quickly(QuestionActivities.answer_by_default, question, "Answer by default", host=None)
     finally:
         reminding.cancel()
+        reminding.add_done_callback(lambda done: done.cancelled() or done.exception())  # Or asyncio logs it.
 
 
 async def stop_minding(minding: asyncio.Task[None]) -> None:
