@@ -1,5 +1,6 @@
 """Content blocks: what a message is made of."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -55,6 +56,11 @@ def one_line(text: str, width: int = 80) -> str:
     """The start of a text, fit for a label."""
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def without_colours(text: str) -> str:
+    """For text that was copied from a terminal."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 
 def title_of(text: str) -> str:

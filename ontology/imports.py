@@ -1,6 +1,9 @@
 """Where an imported run came from, and what its import found."""
 
+from datetime import UTC, datetime
 from typing import Literal
+
+from pydantic import Field
 
 from .base import Public
 from .errors import BadInput
@@ -28,6 +31,7 @@ class Source(Public):
     version: str | None  # Of the format for Pi, and of the program for Claude Code.
     path: str
     cwd: str | None
+    imported_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 class Unreadable(Public):

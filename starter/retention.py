@@ -10,6 +10,7 @@ from sqlmodel import col, select
 from ..activities.workspace.snapshots import Snapshots
 from ..ontology.base import Public
 from ..ontology.errors import BadInput
+from ..ontology.imports import Source
 from ..ontology.projects import PRODUCTION, SCRATCH
 from ..ontology.runs import RunOptions
 from ..store.database import Store
@@ -24,6 +25,7 @@ _LONGEST_AGE = timedelta(days=36500)
 class _Stored(NamedTuple):
     id: str
     finished_at: datetime | None
+    imported_at: datetime | None
     project: str | None
     workspace: str | None
     tier: str | None
@@ -66,7 +68,7 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
         return "an open run goes on from it." if run.id in needed else None
 
     for runs in projects.values():
-        old = {run: run.finished_at for run in runs if run.finished_at and run.finished_at < cutoff}
+        old = {run: end for run in runs if (end := run.finished_at) and (run.imported_at or end) < cutoff}
         pruned.skipped.update({run.id: reason for run in old if (reason := reason_to_keep(run))})
         going = [run for run in old if run.id not in pruned.skipped]
         founder = next((run for run in going if run.made_its_project), None)
@@ -92,8 +94,10 @@ async def prune(client: Longshift, age: timedelta, *, dry_run: bool = False) -> 
 
 async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
     query = select(BuildRun.id, BuildRun.finished_at, BuildRun.options, Project).outerjoin(Project)
+    imports = select(BuildRun.id, BuildRun.imported).where(col(BuildRun.imported).is_not(None))
     async with store.runs.session() as session:
         rows = await session.exec(query.order_by(col(BuildRun.created_at)))
+        imported = {id: Source.model_validate(source).imported_at for id, source in await session.exec(imports)}
     projects = defaultdict(list)
     for run_id, finished_at, options, project in rows:
         asked = RunOptions.model_validate(options or {})
@@ -102,7 +106,9 @@ async def _by_project(store: Store) -> dict[str | None, list[_Stored]]:
         made_it = bool(project and project.managed and project.name == run_id and not asked.project)
         needs = None if finished_at else asked.fork.run if asked.fork else asked.follow_up
         projects[place[0]].append(
-            _Stored(run_id, finished_at, *place, bool(project and project.managed), made_it, needs)
+            _Stored(
+                run_id, finished_at, imported.get(run_id), *place, bool(project and project.managed), made_it, needs
+            )
         )
     return projects
 

@@ -3,12 +3,14 @@
 import asyncio
 import json
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import asyncpg
 import pytest
 
 from longshift.ontology.errors import BadInput, Conflict
+from longshift.starter.retention import prune
 from support.api import everything, finished
 from support.homes import Ended, node, team
 from support.model_server import write
@@ -118,6 +120,22 @@ def test_an_imported_run_is_read_as_any_other_and_sets_nothing_off(served_home, 
     later = finished(api, api.post(f"{address}/follow-up", json={"message": "And now?"}).raise_for_status().json())
     assert (later["result"], later["lineage"]["run"]) == ("Going on.", run)
     assert api.delete(address).status_code == 204 and api.get(address).status_code == 404
+
+
+async def test_many_files_are_imported_at_once_and_age_from_then(home, client, tmp_path):
+    with_subagents(tmp_path)
+    (tmp_path / "agent-stranger.jsonl").write_text("{}")
+    pi = Pi()
+    pi.user("Hello.")
+    pi.save(tmp_path / "pi.jsonl")
+    shown = home.cli("import", *sorted(tmp_path.glob("*.jsonl")), "--json", status=1)
+    reports = json.loads(shown.stdout)
+    assert sorted(report["counts"]["subagents"] for report in reports) == [0, 3]
+    assert "holds no conversation" in " ".join(shown.stderr.split())
+
+    ids = {report["id"] for report in reports}
+    for age, due in ((timedelta(hours=1), set()), (timedelta(0), ids)):
+        assert ids & {run.id for run in (await prune(client, age, dry_run=True)).runs} == due
 
 
 def talk(request):

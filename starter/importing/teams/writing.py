@@ -83,7 +83,7 @@ def _drafts(path: Path, settings: Settings, library: Library) -> list[Draft]:
         return [claude.draft_of(agents, settings, library)]
     raise BadInput(
         f"{path}: has no CrewAI crew (a Python file that calls Crew, or agents.yaml with tasks.yaml) "
-        "and no .claude folder with agents or skills. To import a transcript, name its file."
+        "and no .claude folder with agents or skills. To import transcripts, name their files, as in FOLDER/*.jsonl."
     )
 
 

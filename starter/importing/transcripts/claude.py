@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
-from ....ontology.content import TextBlock, text_of, title_of
+from ....ontology.content import TextBlock, text_of, title_of, without_colours
 from ....ontology.errors import BadInput
 from ....ontology.files import printable
 from ....ontology.imports import Source
@@ -20,7 +20,6 @@ _NOT_TYPED = re.compile(
     r"\s*(<(command-(name|message)|local-command-\w+|bash-(input|stdout|stderr)|task-notification)>"
     r"|\[Request interrupted by user)"
 )
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}  # The best first.
 _UNCOUNTED = Usage()
 _LINES_TO_A_SESSION_ID = 20
@@ -57,6 +56,17 @@ def read(file: File) -> Session:
         )
     session.warnings += [f"No price is known for {model}, so its requests cost 0." for model in sorted(reader.unpriced)]
     return session
+
+
+def without_subagents(paths: list[Path]) -> list[Path]:
+    """A subagent's file comes in with its session's. Imported by itself as well, it would be counted twice."""
+    sessions = {path.stem for path in paths}
+
+    def comes_along(path: Path) -> bool:
+        is_a_subagents = path.match("agent-*.jsonl") and path.is_file()
+        return is_a_subagents and not sessions.isdisjoint(map(text, _session_ids(path)))
+
+    return [path for path in paths if not comes_along(path)]
 
 
 def _title(file: File) -> str:
@@ -143,7 +153,7 @@ class _Reader:
             preserved = fields(fields(boundary.get("compactMetadata")).get("preservedSegment"))
             node.said = Compaction(words, tree.by_id.get(text(preserved.get("headUuid"))))
         elif entry.get("isMeta") or _NOT_TYPED.match(words):
-            node.said = Message("runtime", [TextBlock(text=_COLOURS.sub("", words)), *content[1:]])
+            node.said = Message("runtime", [TextBlock(text=without_colours(words)), *content[1:]])
         else:
             node.said = Message("person", content)
 

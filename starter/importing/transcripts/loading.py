@@ -49,7 +49,7 @@ async def import_transcript(client: "Longshift", path: Path) -> ImportReport:
     return ImportReport(
         id=run,
         outcome=outcome,
-        source=source,
+        source=source.model_copy(update={"imported_at": imported.source.imported_at}),
         counts=imported.counts,
         usage=(await store.runs.get(run)).usage,
         unreadable=[bad for file in session.files.values() for bad in file.unreadable],
