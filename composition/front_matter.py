@@ -4,6 +4,8 @@ import re
 import textwrap
 from typing import Any
 
+from ..ontology.content import without_colours
+
 _BLOCK = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOTALL)
 _KEY = re.compile(r"""^["']?([\w-]++)["']?[ \t]*+:""", re.MULTILINE)
 
@@ -22,7 +24,7 @@ def split(text: str) -> tuple[dict[str, Any], str]:
 
     Much real front matter is not YAML, mostly for a colon in a description. Then each field is read on its own.
     """
-    if not (parts := _BLOCK.match(text.lstrip())):
+    if not (parts := _BLOCK.match(without_colours(text).lstrip())):
         raise ValueError("it must start with a block between two lines of ---")
     if not isinstance(fields := _yaml(parts[1]), dict):
         fields, pieces = {}, _KEY.split(textwrap.dedent(parts[1]))

@@ -13,6 +13,7 @@ from longshift.composition.inputs import values_of, with_inputs
 from longshift.composition.loading import load
 from longshift.ontology.errors import BadInput
 from longshift.settings import Settings
+from longshift.starter.importing.teams import python_source
 from longshift.starter.importing.teams.writing import import_teams
 from support.homes import node, team
 from support.model_server import by_turn, call, write
@@ -97,6 +98,40 @@ cook = Agent(role="cook", goal="Cook.", backstory="Quick.", llm=llm, tools=[File
 soup = Task(description=f"Make soup for {guests}.", expected_output="Soup.")
 Crew(agents=[cook], tasks=[soup], process=Process.hierarchical, manager_llm="scripted").kickoff()
 """
+SPLIT = {
+    "main.py": """
+from crewai import Crew
+from people import People
+from farm.jobs import *
+import settings
+
+people, ours, theirs = People(settings.STYLE), input(), input()
+scout = people.scout()
+Crew(agents=[scout], tasks=[survey(scout, ours), survey(agent=scout, field=theirs, depth="deep")])
+""",
+    "settings.py": "STYLE = 'terse'",
+    "people.py": """
+from farm.jobs import probe
+
+class People:
+    def __init__(self, style):
+        self.style = style
+
+    def scout(self):
+        return Agent(role="scout", goal=f"Be {self.style}.", tools=[probe])
+""",
+    "farm/jobs.py": """
+from .words import tip as advice
+
+def probe():
+    return requests.get()
+
+def survey(agent, field, depth="brief"):
+    return Task(description=f"Make a {depth} survey of {field}. {advice()}", agent=agent)
+""",
+    "farm/words.py": "def tip(): return 'Take care.'",
+}
+DOUBLING = "".join(f"def f{n}(x): return [f{n + 1}(x), f{n + 1}(x)]\n" for n in range(40))
 AGENTS = {
     ".claude/agents/README.md": "# Our agents",
     ".claude/agents/notes.md": "Nothing but notes.",
@@ -163,6 +198,23 @@ async def test_a_manager_hands_out_the_tasks_that_name_no_agent(imported, run, m
     model.on("cook", "Simmering.")
     ended = await run({"team": made}, "four")
     assert ended.is_clean and ended.result == "Served." and "Make soup for four." in model.requests[0].task
+
+
+def test_a_crew_is_followed_through_the_projects_files_and_functions(imported):
+    made, gaps = imported(SPLIT)
+    assert [step["description"] for step in made["plan_steps"]] == [
+        "Make a brief survey of {ours}. Take care.",
+        "Make a deep survey of {theirs}. Take care.",
+    ]
+    [scout] = made["nodes"]
+    assert (scout["id"], scout["description"], made["inputs"]) == ("scout", "Be terse.", ["ours", "theirs"])
+    assert "the tool probe has no counterpart" in gaps
+
+
+def test_colour_codes_are_no_part_of_an_agent(imported):
+    agent = "\x1b[1m---\x1b[0m\nname: \x1b[32mchecker\x1b[0m\n\x1b[1mtools\x1b[0m: Read\n---\nCheck."
+    [made] = imported({".claude/agents/a.md": agent})[0]["nodes"]
+    assert (made["id"], made["tools"]) == ("checker", ["read_file"])
 
 
 async def test_agents_keep_their_prompts_and_skills_and_gain_no_tool(imported, run, model, tmp_path):
@@ -232,11 +284,15 @@ def test_each_crew_of_a_project_gets_a_file(tmp_path):
         ({name: text for name, text in CREW.items() if name.endswith("yaml")}, "survey has no agent"),
         ({"crew.py": "import crewai\nCrew("}, "crew.py:2: is not Python"),
         ({"crew.py": "import crewai\nall = []\nall.append(Task())\nCrew(tasks=all)"}, "all, in its tasks"),
-        ({"crew.py": "import crewai\ndef job(x): return Task()\nCrew(tasks=[job(1), job(2)])"}, r"job\(...\), in"),
+        ({"crew.py": "import crewai\ndef job(x): return job(x)\nCrew(tasks=[job(1)])"}, r"job\(...\), in"),
+        ({"crew.py": "import crewai\nfrom a import *\nCrew(tasks=x)", "a.py": "from crew import x"}, "x, in its"),
+        ({"crew.py": "import crewai\nfrom a import x\nCrew(tasks=x)", "a.py": "x = ("}, "x, in its"),
+        ({"crew.py": f"import crewai\n{DOUBLING}Crew(tasks=f0(1))"}, "steps to read"),
         ({"crew.py": "import crewai\na = b\nb = a\nCrew(tasks=a)"}, "without running it"),
     ],
 )
-def test_what_cannot_be_read_is_refused_with_its_cause(imported, files, cause):
+def test_what_cannot_be_read_is_refused_with_its_cause(imported, files, cause, monkeypatch):
+    monkeypatch.setattr(python_source, "_MOST_STEPS", 2000)
     with pytest.raises(BadInput, match=cause):
         imported(files)
 

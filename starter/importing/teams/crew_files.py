@@ -12,7 +12,8 @@ import yaml
 from ....ontology.content import one_line
 from ....ontology.errors import BadInput
 from .draft import files_under, read_text
-from .python_source import Call, Computed, Function, Module, Scope, last_name
+from .python_names import Scope
+from .python_source import Call, Computed, Function, Module, last_name
 
 _CONFIGS = ("agents", "tasks")
 
@@ -99,13 +100,13 @@ def _from_yaml_alone(folder: Path) -> Crew:
 
 
 def _crews_of(file: Path) -> Iterator[Crew]:
-    module = Module(file, read_text(file))
+    module = Module(file)
     loose = file.resolve().parent.name if file.stem in ("crew", "main") else file.stem
     for statement in module.tree.body:
         if not any(map(_builds_a_crew, ast.walk(statement))):
             continue
         if isinstance(statement, ast.ClassDef):
-            yield from _Reader(file, module, module.of_class(statement)).crews(statement)
+            yield from _Reader(file, module, module.of_class(statement, module.scope)).crews(statement)
         else:
             scope = module.of_function(statement, module.scope) if isinstance(statement, Function) else module.scope
             reader = _Reader(file, module, module.scope)

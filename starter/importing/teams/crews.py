@@ -74,7 +74,7 @@ class _Conversion:
         draft, tasks, agents = self._draft, self._parts(self._crew, "tasks"), self._parts(self._crew, "agents")
         if not 0 < len(tasks) <= MAX_PLAN_STEPS:
             found = f"1 to {MAX_PLAN_STEPS} tasks that can be read without running it, and has {len(tasks)}"
-            raise BadInput(" ".join([f"{draft.source}: {draft.name} needs {found}.", *draft.gaps]))
+            raise BadInput("\n  ".join([f"{draft.source}: {draft.name} needs {found}.", *draft.gaps]))
         manager = self._manager()
         steps = [self._step(task, tasks[:index], manager) for index, task in enumerate(tasks)]
         if manager:
@@ -220,7 +220,7 @@ class _Conversion:
     def _parts(self, part: Part, key: str) -> list[Part]:
         values = _listed(part.fields.pop(key, None))
         for value in (value for value in values if not isinstance(value, Part)):
-            self._draft.lacks(f"{_named(value)}, in its {key}, is not a plain Agent or Task of this file.", part.name)
+            self._draft.lacks(f"{_named(value)}, in its {key}, is no Agent or Task that can be read.", part.name)
         return [value for value in values if isinstance(value, Part)]
 
     def _text(self, part: Part, key: str) -> str:
