@@ -4,6 +4,7 @@ import asyncio
 
 from temporalio import activity
 
+from ..composition.game_kit import SCRIPT, kit_files, whereabouts
 from ..ontology import events as ev
 from ..ontology.errors import LongshiftError
 from ..ontology.files import PROJECT_NOTES
@@ -23,7 +24,7 @@ from .sandbox.mounts import make_mount_points
 from .services import PinnedRun, Services
 from .tools.served import list_served_tools
 from .workspace.access import permitted
-from .workspace.folder import Refused, sibling
+from .workspace.folder import Folder, Refused, in_git, sibling
 
 
 class PreparationActivities:
@@ -110,16 +111,31 @@ class PreparationActivities:
 
 
 def _lay_out(run: PinnedRun) -> None:
-    """Make the template's folders and project notes, where the workspace lacks them."""
-    folder = run.folder
+    """Make the template's folders, game kit and project notes, where the workspace lacks them."""
+    folder, kit = run.folder, run.team.starter_kit_dir
     brief = run.team.project_brief and f"{run.team.project_brief}\n"
-    notes = "\n".join(filter(None, [brief, run.template.project_config_template]))
+    notes = "\n".join(filter(None, [brief, run.template.project_config_template, kit and whereabouts(kit)]))
     try:
         for path in run.template.directories:
             with folder.directory(folder.locate(path.replace("\\", "/")), create=True):
                 pass
-        if notes and folder.stat(PROJECT_NOTES) is None:
-            folder.write(draft := sibling(PROJECT_NOTES, "notes"), notes.encode())
-            folder.rename(draft, PROJECT_NOTES)
+        if kit:
+            _copy_kit(folder, folder.locate(kit))
+        if notes:
+            _add_if_missing(folder, PROJECT_NOTES, notes.encode())
     except (OSError, Refused) as error:
         raise LongshiftError(f"The template's directories cannot be made in {folder.root}: {error}") from None
+
+
+def _copy_kit(folder: Folder, place: str) -> None:
+    if in_git(place):
+        raise Refused("starter_kit_dir leads into .git.")
+    if folder.stat(f"{place}/{SCRIPT}") is None:
+        for name, content in kit_files().items():
+            _add_if_missing(folder, f"{place}/{name}", content)
+
+
+def _add_if_missing(folder: Folder, path: str, content: bytes) -> None:
+    if folder.stat(path) is None:
+        folder.write(draft := sibling(path, "layout"), content)
+        folder.rename(draft, path)

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from ..ontology.errors import choices, json_path
+from ..ontology.errors import choices
 from ..ontology.obligations import Obligation
 from ..ontology.plans import MAX_PLAN_STEPS, WRITERS
 from .container_checks import container_flaws
-from .fields import UNSUPPORTED, Block
 from .library import Library
 from .quick_create.needs import NEEDS
 from .resolver import lead_of, usable_tools, within_reach
 from .schema import ProjectTemplate, SubagentDefaults, TeamConfig
-from .spelling import Location
 
 _EFFORTS = ("", "none", "off", "low", "medium", "high", "xhigh")
 _PLANNING = {"create_plan", "update_plan"}
@@ -76,8 +74,6 @@ def reasons_not_to_run(template: ProjectTemplate, library: Library) -> Iterator[
     if team.topology == "single" and len(team.nodes) > 1:
         yield f"team.topology: 'single' runs one agent, but there are {len(team.nodes)}. Use 'sequential'."
     yield from container_flaws(team)
-    for location in _unsupported_fields(template):
-        yield f"{json_path(location)}: is not supported in this version. Remove it."
 
 
 def _flaws_of_leadership(team: TeamConfig) -> Iterator[str]:
@@ -144,18 +140,3 @@ def doubts(team: TeamConfig, library: Library) -> Iterator[str]:
             yield f"team.nodes[{index}].mcp_servers: hides {tool}. Add {library.group_of(tool)!r} to allow it."
         if (node.required_output or node.owes_requested_files) and not WRITERS & set(usable):
             yield f"team.nodes[{index}]: owes files but has no tool that writes. Add 'write_file' to its tools."
-
-
-def _unsupported_fields(block: Block, at: Location = ()) -> Iterator[Location]:
-    for name, info in type(block).model_fields.items():
-        value, here = getattr(block, name), (*at, info.alias or name)
-        if UNSUPPORTED in info.metadata:
-            inert = (info.get_default(call_default_factory=True), [], {}, "", False)
-            if not any(type(value) is type(other) and value == other for other in inert):
-                yield here
-        elif isinstance(value, Block):
-            yield from _unsupported_fields(value, here)
-        elif isinstance(value, list):
-            for index, item in enumerate(value):
-                if isinstance(item, Block):
-                    yield from _unsupported_fields(item, (*here, index))

@@ -28,10 +28,6 @@ class CamelBlock(Block):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-# Marks a field that the engine does not act on, so that a template which sets it is refused.
-UNSUPPORTED = object()
-
-
 def omitted_when(default: Any) -> Any:
     """A field that is left out of the JSON while it has its default."""
     return Field(default=default, exclude_if=lambda value: value == default)
@@ -77,6 +73,15 @@ def _folder(path: str) -> str:
     return path
 
 
+def _subfolder(path: str) -> str | None:
+    if not path:
+        return None
+    if not (plain := Obligation.parse(f"{_folder(path).rstrip('/')}/").path):
+        raise ValueError(f"{path!r} is the whole workspace. Name a folder in it, such as 'site/kit'.")
+    return plain
+
+
+Subfolder = Annotated[str, AfterValidator(_subfolder)]
 WorkspaceFolder = Annotated[str, AfterValidator(_folder)]
 Size = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_size)]
 Cores = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_cores)]

@@ -19,13 +19,13 @@ from .containers import (
     VolumeMount,
 )
 from .fields import (
-    UNSUPPORTED,
     AgentType,
     Block,
     CamelBlock,
     Output,
     Positive,
     Seconds,
+    Subfolder,
     Temperature,
     WorkspaceFolder,
     any_case,
@@ -270,7 +270,8 @@ class TeamConfig(Block):
     """Whose designed voices the team speaks with. A run sets it to the template's own id, unless it is given."""
     image_model: ImageModel | None = None
     """What the `comfyui_*` image tools render with. Unset is SDXL."""
-    starter_kit_dir: Annotated[str | None, UNSUPPORTED] = None
+    starter_kit_dir: Subfolder | None = None
+    """A folder of the workspace, such as site/kit, that gets a copy of the canvas game kit."""
     film_motion: bool = omitted_when(False)
     """`cut_film` sets each still on a blurred fill of itself and zooms in slowly, instead of holding it."""
     finishing_phase: Annotated[int, Field(ge=0, le=2)] = omitted_when(0)

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from ...composition.game_kit import without_credit_for_kit
 from ...ontology import events as ev
 from ...ontology.content import one_line
 from ...ontology.files import Manifest
@@ -65,6 +66,7 @@ async def _not_there_at_the_end(
 ) -> list[str]:
     """What the nodes owe, whether or not they were given work, and what each plan step once delivered."""
     request, notes = await services.request(run), []
+    now = without_credit_for_kit(run.team.starter_kit_dir, now)
     debts = [(node.id, owed_by_node(node, request, before).outputs) for node in run.team.nodes]
     notes += [note for name, owed in debts for note in doubts(name, owed, before, now)]
     for step in (step for step in steps if step.kind == StepKind.PLAN_STEP and step.status != StepStatus.FAILED):

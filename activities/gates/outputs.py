@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from temporalio import activity
 
+from ...composition.game_kit import without_credit_for_kit
 from ...ontology import events as ev
 from ...ontology.files import Manifest, changed_paths, printable
 from ...ontology.gates import absence, addresses_in, evidence_gap, untouched
@@ -124,6 +125,7 @@ class GateActivities:
         builds_on_run = step.iteration > 1 or step.kind == StepKind.SYNTHESIS
         start = ("workspace", None) if builds_on_run else ("begin", step.thread_of(1))
         files = sorted(own.union(earlier.files if earlier else ()) & now.keys(), key=lambda p: (p.count("/"), p))
+        now = without_credit_for_kit(run.team.starter_kit_dir, now)
         return _Facts(run, gate, transcript, await services.files_at(run, *start), now, sorted(own), files)
 
     async def _made_by_commands(

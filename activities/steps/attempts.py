@@ -123,7 +123,10 @@ class AttemptActivities:
         services, log, step = self._services, self._services.log, attempt.step
         request, agent, node = await services.request(run), await self._agent(run, attempt), run.node(step.agent)
         notes, (skills, problems) = await asyncio.to_thread(
-            lambda: (project_instructions(run.folder), skills_of(run.folder, services.settings, node))
+            lambda: (
+                project_instructions(run.folder, run.team.starter_kit_dir),
+                skills_of(run.folder, services.settings, node),
+            )
         )
         for problem in problems:
             await log.append(run.at(f"skills/{problem[:500]!a}"), ev.Notice(text=printable(problem)))

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from ...composition import front_matter
 from ...composition.containers import SKILLS
+from ...composition.game_kit import whereabouts
 from ...composition.schema import TeamNode
 from ...ontology.content import one_line
 from ...ontology.files import PROJECT_NOTES
@@ -40,10 +41,13 @@ def _text(folder: Folder, path: str) -> str | None:
     return None
 
 
-def project_instructions(folder: Folder) -> str:
+def project_instructions(folder: Folder, kit: str | None) -> str:
     found = [path for path in _listing(folder, ".") if path.lower() in _INSTRUCTION_FILES]
     texts = (_text(folder, path) for path in sorted(found, key=lambda path: _INSTRUCTION_FILES.index(path.lower())))
-    return "\n\n".join(dict.fromkeys(filter(None, texts)))  # One is often a copy of another, or a link to it.
+    told = list(dict.fromkeys(filter(None, texts)))  # One is often a copy of another, or a link to it.
+    if kit and not any(f"{kit}/README.md" in text for text in told):  # The project's notes are older than its kit.
+        told.append(whereabouts(kit).strip())
+    return "\n\n".join(told)
 
 
 def parse_skill(text: str, place: str) -> tuple[str, Skill]:
