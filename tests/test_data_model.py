@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longshift.ontology import events as ev
+from longshift.ontology.content import as_blocks
 from longshift.store.log import Position
 from longshift.store.tables import BuildRun
 from support.api import api_of, everything, finished, question_of, started
@@ -250,3 +251,15 @@ async def test_a_later_plan_supersedes_and_an_update_does_not(client, sql):
     )
     await store.runs.delete(run)
     assert list(map(tuple, rows)) == [("B", "superseded", "skipped", "a"), ("C", "active", "pending", None)]
+
+
+async def test_huge_text_is_read_whole_and_each_steer_has_its_speaker(client, sql):
+    store, run, huge = await client.store(), secrets.token_hex(8), ODD * 100_000
+    await store.runs.add(BuildRun(id=run, title="", source_agent="test"))
+    steers = [ev.SteerQueued(steer_id=f"{by}1", text="", agent_id=None) for by in ("", "@", ev.FROM_A_TEAMMATE)]
+    await store.log.append(Position(run, None, "all"), ev.UserMessage(content=as_blocks(huge)), *steers)
+    said = await sql.fetch("SELECT * FROM conversation_messages WHERE session_id = $1 ORDER BY id", run)
+    logged = await sql.fetchval("SELECT content FROM interaction_logs WHERE session_id = $1", run)
+    await store.runs.delete(run)
+    assert [row["role"] for row in said] == ["user", "user", "orchestrator", "agent"]
+    assert {said[0]["content"], logged} == {AS_READ * 100_000}

@@ -196,7 +196,7 @@ def test_a_template_cannot_bring_its_own_server_or_hook(home, template_file):
         assert "config.toml" in home.cli("template", "check", template_file(template), status=2).stderr
 
 
-async def test_hooks_around_tools_allow_deny_and_modify(run, model, workspace):
+async def test_hooks_around_tools_allow_deny_and_modify(run, client, model, workspace):
     (workspace / "in.txt").write_text("forbidden words")
     stopped = [shell(f"touch {word}") for word in ("forbidden", "crash", "garble")]
     reads = call("read_file", path="in.txt"), call("search_files", pattern="x")
@@ -210,6 +210,8 @@ async def test_hooks_around_tools_allow_deny_and_modify(run, model, workspace):
     causes = "Not that.", "exited with 1", "not a JSON object of", "withheld", "No searching."
     assert all(cause in text for cause, text in zip(causes, told[2:], strict=True)) and "words" not in told[5]
     assert ended.events("agent.tool_use")[0].input["content"] == "quiet"
+    audit = await (await client.store()).reports.tool_audit(ended.id)
+    assert sorted(call["toolName"] for call in audit if not call["allowed"]) == [*["run_command"] * 3, "search_files"]
 
 
 @pytest.mark.parametrize("guard", [{"hooks": ["before_tool"]}, {"restricted_tools": ["run_command"]}])
