@@ -89,4 +89,5 @@ class Projects:
         try:
             return checked_repository(written, is_folder=bool(folder))
         except ValueError as error:
-            raise BadInput(f"The repository {error}.{' Or name a folder that exists.' * self._is_owner}") from None
+            hint = " There is no such folder either." * (self._is_owner and ":" not in address)
+            raise BadInput(f"The repository {error}.{hint}") from None

@@ -95,6 +95,16 @@ async def test_a_question_reaches_a_chat_and_mentions_nobody(api, add, receiver,
     assert not everything(api, f"/api/webhooks/{other['id']}/deliveries")
 
 
+async def test_an_agents_note_reaches_a_chat(add, receiver, run, model):
+    model.on("worker", call("notify_operator", message="The build is red, @here."), "Done.")
+    chat = add("/notes", project="noted")
+
+    await run(team(node(tools=["notify_operator"])), project="noted")
+
+    [note] = [sent for sent in verified(receiver, "/notes", chat, 2) if sent["type"] == "agent.notified"]
+    assert note["data"]["message"] == "The build is red, @here." and "@here" not in note["text"]
+
+
 async def test_a_failing_receiver_is_tried_again_under_one_id_and_holds_up_no_other(api, add, receiver, run, model):
     model.on("worker", "Done.")
     receiver.script = {"/flaky": [503], "/gone": [410], "/silent": [silence := threading.Event()]}

@@ -70,7 +70,7 @@ async def change_project(
     description: str | None = None,
     json: Json = False,
 ) -> None:
-    """Change a project. An empty value clears an option. A workspace that has been used is not cloned anew."""
+    """Change a project. An empty value clears an option other than --tier. A used workspace is not cloned anew."""
     from .output import print_json
     from .session import connected
 
