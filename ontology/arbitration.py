@@ -61,9 +61,8 @@ class Board(BaseModel):
             return
         self.claims.pop(ask.holder, None)
         if ask.ticket:
-            refusal = self.catalog.why_never(ask.units)
-            claim = Claim(ticket=ask.ticket, execution=ask.execution, units=ask.units, since=now, refusal=refusal)
-            self.claims[ask.holder] = claim
+            self.claims[ask.holder] = Claim(ticket=ask.ticket, execution=ask.execution, units=ask.units, since=now)
+            self._vet(self.claims[ask.holder])
 
     def drop(self, tickets: Iterable[str]) -> None:
         gone = set(tickets)
@@ -194,11 +193,17 @@ class Board(BaseModel):
             if (footprint := self.residents[name].footprint).gpu == gpu and footprint.mb:
                 self._evict(name)
 
+    def _vet(self, claim: Claim) -> None:
+        """A holder goes by the settings that it began under, in which a model's server may have been no unit."""
+        known = [self.catalog.units[name] for name in claim.units if name in self.catalog.units]
+        claim.units = sorted({*claim.units, *(one.within for one in known if one.within)})
+        claim.refusal = claim.refusal or self.catalog.why_never(claim.units)
+
     def _register(self, catalog: Catalog) -> None:
         """Whoever was admitted stays so, as far as the new sizes allow."""
         self.catalog, needed = catalog, set[str]()
         for claim in self.claims.values():
-            claim.refusal = claim.refusal or catalog.why_never(claim.units)
+            self._vet(claim)
             claim.is_admitted = claim.is_admitted and not claim.refusal and self._fit({*needed, *claim.units})
             needed |= {*claim.units} if claim.is_admitted else set()
         for name, resident in self.residents.items():

@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from temporalio.client import Client
 from temporalio.service import RPCError
 
 from ..activities.arbiter.attendant import board_of
@@ -17,14 +18,18 @@ if TYPE_CHECKING:
     from .client import Longshift
 
 
+async def open_arbiters(temporal: Client) -> list[str]:
+    listed = temporal.list_workflows(f"WorkflowType = '{ARBITER}' AND ExecutionStatus = 'Running'")
+    return [one.id async for one in listed]
+
+
 async def hosts_with_units(client: "Longshift") -> list[HostView]:
     """Starts no worker, which would set runs going that `down` had stopped."""
     settings, boards = client.settings, []
     if client.stack.status().running:
         temporal = await client.temporal(worker=False)
         try:
-            listed = temporal.list_workflows(f"WorkflowType = '{ARBITER}' AND ExecutionStatus = 'Running'")
-            hosts = {settings.host_id, *[one.id.removeprefix(arbiter_id("")) async for one in listed]}
+            hosts = {settings.host_id, *(name.removeprefix(arbiter_id("")) for name in await open_arbiters(temporal))}
             boards = [board for board in await asyncio.gather(*(board_of(temporal, h) for h in sorted(hosts))) if board]
         except RPCError as error:
             raise LongshiftError(f"No worker answered for the arbiter: {error}") from None

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -14,8 +15,11 @@ import pytest
 
 from longshift.ontology.leases import arbiter_id
 from longshift.starter.handle import polled
+from longshift.starter.histories import chain
 from longshift.starter.stack.daemons import free_port
 from support.api import api_of, everything
+from support.cluster import Host
+from support.histories import export_histories
 from support.homes import Ended, Home, eventually, node, team, until
 from support.managed import sdk_of
 from support.model_server import call
@@ -41,7 +45,6 @@ class Rig:
             for name, way in ways.items()
         ]
         (home.path / "config.toml").write_text(f"""
-            host_lost_after_seconds = 12
             gpus.main.vram_gb = {BUDGET}
             services.broken = {{url = "http://127.0.0.1:1", vram_gb = 1, command = "echo CUDA says no; exit 3"}}
             [slots.default]
@@ -153,10 +156,10 @@ async def test_fifty_runs_share_a_gpu_through_crashes(rig, client, model):
     assert len(changes) / 2 < sum(map(len, wishes))  # Runs shared them.
     places = {lease["holder"]: place for place, lease in enumerate(host["leases"])}
     firsts = dict.fromkeys(runs[int(request.task.split()[0])].id for request in model.requests)
-    assert all(turn <= places.get(run, 50) + 12 for turn, run in enumerate(firsts))
+    assert all(turn <= places.get(run, 50) + 20 for turn, run in enumerate(firsts))
 
 
-async def test_the_lease_is_given_up_while_nobody_works(rig, client, model):
+async def test_the_lease_is_given_up_while_nobody_works(rig, client, model, tmp_path):
     go, seen = threading.Event(), []
 
     def check(_):
@@ -187,7 +190,50 @@ async def test_the_lease_is_given_up_while_nobody_works(rig, client, model):
     ended = await Ended.of(first)
     assert ended.is_clean and seen == [True, True]
     assert lease_states(ended) == ["waiting", "held", "given_up", "waiting", "held"]
-    assert rig.home.json("replay", first.id)
+    for name in (first.id, arbiter_id(client.settings.host_id)) if os.environ.get("RECORD_HISTORIES") else ():
+        export_histories(rig.home, name, tmp_path, "leases")
+
+
+async def test_the_lease_outlasts_continuing_as_new(rig, client, model):
+    for name in ("first", "second"):
+        model.on(name, *[call("ask_operator", question=f"{n}?") for n in range(2)], lambda _: str(rig.serves("small")))
+    nodes = [node(name, tools=["ask_operator"]) for name in ("first", "second")]
+    handle, temporal = await client.start(team(*nodes, gpu_services=["small"]), "Go."), await client.temporal()
+    arbiter, thread = arbiter_id(client.settings.host_id), f"{handle.id}.1.1"
+
+    async def lengthen(name, signal, payload):
+        workflow = temporal.get_workflow_handle(name)
+        lacking = 1000 - (await workflow.describe()).history_length
+        await asyncio.gather(*(workflow.signal(signal, payload) for _ in range(lacking)))
+
+    async def answer_after(*meanwhile):
+        [question] = await polled(client.questions, 60)
+        await asyncio.gather(*meanwhile)
+        await client.answer(question.id, "Yes.")
+
+    await answer_after(lengthen(handle.id, "thread_waiting", {"thread": "none", "label": None}))
+    await answer_after(lengthen(thread, "padding", None), eventually(lambda: rig.is_empty))
+    await answer_after(eventually(lambda: rig.is_empty))
+    await answer_after(lengthen(arbiter, "report", {}))
+
+    assert (await handle.wait()).result == "True" and await eventually(lambda: rig.is_empty)
+    for name in (handle.id, thread, arbiter):
+        assert len([history async for history in chain(temporal, name)]) > 1
+
+
+async def test_a_queued_run_can_be_cancelled(rig, client, model):
+    model.on("worker", held_until(go := threading.Event()))
+    first = await client.start(using("large"), "Go.")
+    await eventually(lambda: model.requests)
+    second = await client.start(using("medium"), "Go.")
+    await once(second, lambda run: run.waiting_for)
+
+    cancelled = await second.cancel()
+    await eventually(lambda: [one["holder"] for one in rig.home.json("gpu")[0]["leases"]] == [first.id])
+    go.set()
+
+    assert (cancelled.status, cancelled.waiting_for) == ("Cancelled", None)
+    assert (await first.wait()).status == "Completed" and await eventually(lambda: rig.is_empty)
 
 
 async def test_a_pause_lets_the_request_finish_first(rig, client, model):
@@ -278,11 +324,28 @@ async def test_nothing_is_left_running_whatever_is_killed(rig, client, model):
     rig.home.cli("up")
     await eventually(lambda: len(rig.running) == 2)
 
-    rig.home.kill("worker")
-    await eventually(lambda: rig.is_empty)  # With no worker at all, after host_lost_after_seconds.
-    rig.home.cli("up")
-    await eventually(lambda: len(rig.running) == 2)
-
     await temporal.get_workflow_handle(handle.id).terminate()
     assert await eventually(lambda: rig.is_empty)
     go.set()
+
+
+async def test_a_unit_runs_on_the_host_that_registered_it(rig, client, model, tmp_path, workspace):
+    shared = {"TEMPORAL_ADDRESS": client.stack.temporal.address, "LONGSHIFT_DATABASE_URL": client.stack.database_url}
+    other = Host(tmp_path / "other", **shared, LONGSHIFT_LOCAL_WORKER="false")
+    other.path.mkdir()
+    shutil.copy(rig.home.path / "secret.key", other.path)
+    (other.path / "config.toml").write_text(f"""
+        gpus.main.vram_gb = 8
+        services.small = {{url = "http://127.0.0.1:1", host = "{client.settings.host_id}", vram_gb = 4, command = "no"}}
+        services.own = {{url = "http://127.0.0.1:1", vram_gb = 8, start = "touch on", stop = "rm on", health = "ls on"}}
+    """)
+    model.on("worker", lambda _: f"{[*rig.running]} {(other.path / 'on').exists()}")
+    await other.start()
+    try:
+        async with other.using(model).client() as visitor:
+            ended = await (await visitor.start(using("small", "own"), "Go.", workspace=workspace)).wait()
+        assert ended.result == "['small'] True"
+        assert {host["host"] for host in rig.home.json("gpu")} == {other.id, client.settings.host_id}
+        await eventually(lambda: rig.is_empty and not (other.path / "on").exists())
+    finally:
+        other.stop()

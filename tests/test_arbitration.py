@@ -75,7 +75,7 @@ def catalogs(draw):
     return Catalog(gpus={"x": 12, "y": 10}, units=units)
 
 
-needs = st.sets(st.sampled_from("abcdef"), min_size=1, max_size=3).map(lambda s: s | {"a"} if s & {*"bc"} else s)
+needs = st.sets(st.sampled_from("abcdef"), min_size=1, max_size=3)
 moves = st.tuples(
     st.sampled_from(["ask", "ask", "job", "job", "job", "leave", "fail", "die", "wait"]), needs, st.integers(0, 99)
 )

@@ -1,10 +1,10 @@
 """The committed histories replay, so open runs survive an upgrade.
 
-To add the histories of today's code: RECORD_HISTORIES=1 pytest tests/test_replay.py. Never delete those of a release.
+To add the histories of today's code: RECORD_HISTORIES=1 pytest tests/test_replay.py, and likewise the test of
+test_arbiter.py that exports them. Never delete those of a release.
 """
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -15,15 +15,14 @@ import longshift
 from longshift.starter.handle import polled
 from longshift.starter.launch import plan_launch
 from support.chaos import TEAMS, reply
+from support.histories import HISTORIES, export_histories
 from support.homes import Home, eventually, node, team
 from support.model_server import after, by_turn, call, findings, in_turn, shell, write
-
-HISTORIES = Path(__file__).with_name("histories")
 
 
 def test_the_committed_histories_of_every_workflow_and_topology_replay(tmp_path):
     results = Home(tmp_path).json("replay", HISTORIES)
-    assert {result["workflowType"] for result in results} == {"BuildRun", "AgentThread", "FinishingPass"}
+    assert {result["workflowType"] for result in results} == {"BuildRun", "AgentThread", "FinishingPass", "Arbiter"}
     assert {folder.name for folder in HISTORIES.iterdir()} >= set(TEAMS)
 
 
@@ -41,16 +40,7 @@ def test_a_change_in_a_workflows_order_fails_the_replay(tmp_path):
 
 @pytest.fixture
 def exported(home, tmp_path):
-    """Replays a workflow and its children from Temporal, then from the files that were exported."""
-
-    def exported(workflow_id, name):
-        folder = HISTORIES / name if os.environ.get("RECORD_HISTORIES") else tmp_path / name
-        count = len(home.json("replay", workflow_id, "--export", folder))
-        for file in folder.iterdir():
-            file.write_text(re.sub(r'"(identity|stackTrace)":"(\\.|[^"\\])*"', r'"\1":""', file.read_text()))
-        assert count and len(home.json("replay", folder)) >= count
-
-    return exported
+    return lambda workflow_id, name: export_histories(home, workflow_id, tmp_path, name)
 
 
 @pytest.mark.parametrize("topology", TEAMS)

@@ -25,7 +25,7 @@ from ..stack.stack import Stack
 from .archive import HOME, TEMPORAL, Manifest, Writer, refuse_existing, table_entry
 
 # Processes, ports and sandboxes belong to a machine, and are made anew.
-_NOT_SAVED = ("stack", "logs", "sandboxes", "lost+found")
+_NOT_SAVED = ("stack", "logs", "sandboxes", "units", "lost+found")
 _MOST_NAMED = 5
 
 

@@ -97,8 +97,10 @@ async def replay(*runs_or_files: str, export: Path | None = None, json: Json = F
         Also save the histories in this folder.
     """
     from ...ontology.errors import BadInput
+    from ...ontology.leases import arbiter_id
     from ...ontology.operators import finishing_workflow_id
     from .. import histories
+    from ..gpus import open_arbiters
     from .output import line, out, print_json
     from .session import connected
 
@@ -112,11 +114,12 @@ async def replay(*runs_or_files: str, export: Path | None = None, json: Json = F
             if not names:
                 names = [finishing_workflow_id(project) for project, _ in await store.finishing.unfinished()]
                 names += [
+                    *await open_arbiters(temporal),
                     *(row["id"] for row in await store.runs.open_rows()),
                     *(run.id for run in await client.runs()),
                 ]
             for name in dict.fromkeys(names):
-                workflow_id = name if name.startswith("finish-") else (await client.run(name)).id
+                workflow_id = name if name.startswith(("finish-", arbiter_id(""))) else (await client.run(name)).id
                 if (
                     not (family := [history async for history in histories.family(temporal, workflow_id)])
                     and runs_or_files
