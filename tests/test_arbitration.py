@@ -170,6 +170,13 @@ def test_services_follow_the_tools():
     assert [services_of(tools[:2], model) for model in ("qwen", "z-image")] == [["comfyui-qwen"], ["comfyui-zimage"]]
 
 
+def test_a_derived_list_follows_an_edit_in_the_designer(library):
+    saved = load(team(node(tools=["comfyui_image"]), image_model="qwen"), library).template.team
+    edited = saved.model_copy(deep=True, update={"image_model": "z-image"})
+    assert saved.gpu_services == ["comfyui-qwen"]
+    assert resolve_designer_save(edited, saved, library).team.gpu_services == ["comfyui-zimage"]
+
+
 @pytest.mark.parametrize("declared", [[], ["mine"]])
 def test_a_declared_list_stands(library, declared):
     resolved = load(team(gpu_services=declared), library).template.team
