@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 _IMAGE_SERVICES = {"qwen": "comfyui-qwen", "z-image": "comfyui-zimage"}
+MEDIA_SERVICES = ("comfyui", *_IMAGE_SERVICES.values(), "comfyui-video", "qwen-tts", "qwen-tts-design")
 
 
 def image_service(image_model: str | None) -> str:

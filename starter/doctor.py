@@ -5,15 +5,19 @@ import platform
 import shutil
 import sys
 from collections.abc import Awaitable, Callable
+from difflib import get_close_matches
 from typing import Literal
 
 import httpx2
 
+from ..activities.media.speech import piper
+from ..activities.media.speech.server import DESIGNING, SPEAKING
 from ..activities.models.slots import NO_MODEL, Slots, local_repo
 from ..activities.programs import BUBBLEWRAP, install
 from ..activities.sandbox import bubblewrap, docker_engine
 from ..activities.sandbox.backends import bubblewrap_program
 from ..activities.tools.catalog import load_library
+from ..composition.gpu_services import MEDIA_SERVICES
 from ..ontology.base import Public
 from ..ontology.errors import LongshiftError
 from ..settings import DEFAULT_SLOT
@@ -95,6 +99,21 @@ async def _model(stack: Stack) -> Finding:
     return "ok", f"{slot.model} at {place}"
 
 
+async def _media(stack: Stack) -> Finding:
+    """Services are not called, since those that the arbiter manages are down between runs."""
+    services = stack.settings.services
+    for name in services:
+        meant = get_close_matches(name.lower(), MEDIA_SERVICES, n=1, cutoff=0.8)
+        if meant and meant[0] not in services:
+            return "note", f"No built-in tool calls the service {name!r}. Did you mean {meant[0]!r}?"
+    if DESIGNING in services and SPEAKING not in services:
+        return "note", f"The service {DESIGNING} is not used without {SPEAKING}."
+    own = "speech by Piper" if piper.is_installed() else f"no speech without {piper.INSTALL}"
+    renderers = ", ".join(name for name in MEDIA_SERVICES if name.startswith("comfyui") and name in services)
+    speech = f"speech by {SPEAKING}" if SPEAKING in services else own
+    return "ok", f"{speech}; {f'renders by {renderers}' if renderers else 'no ComfyUI is set up'}"
+
+
 async def _servers(stack: Stack) -> Finding:
     status = stack.status()
     if status.temporal_address:
@@ -113,6 +132,7 @@ _CHECKS: dict[str, Callable[[Stack], Awaitable[Finding]]] = {
     "library": _library,
     "sandbox": _sandbox,
     "model": _model,
+    "media": _media,
     "stack": _servers,
 }
 

@@ -19,11 +19,12 @@ from longshift.activities.media.film.stills import NotAStill, read_still
 from longshift.activities.media.narration import require_narration
 from longshift.activities.media.sound import NotSound, Sound
 from longshift.activities.media.speech import casting, piper
-from longshift.activities.media.speech.pieces import pieces_of
+from longshift.activities.media.speech.pieces import pieces_of, without_markdown
 from longshift.activities.workspace.folder import Refused
 from longshift.composition.loading import read_named
 from longshift.ontology.errors import BadInput
 from longshift.settings import Settings
+from longshift.starter import doctor
 from longshift.store.voices import VoiceRow
 from support.homes import Ended, node, team
 from support.model_server import call, together, write
@@ -104,9 +105,9 @@ async def test_a_film_takes_nothing_from_outside_the_workspace(run, model, works
         (workspace / name).write_bytes(content)
     refusals = {
         "leads outside": cut(("a.wav", "link.png")),
-        "list.png is not a PNG": cut(("a.wav", "red.svg", "list.png")),
         "list.wav is not a 16-bit": cut(("list.wav", "red.svg")),
         "peek.svg refers to": cut(("a.wav", "peek.svg")),
+        "SVG picture that can be read. Also refused: peek.svg.": cut(("a.wav", "list.png", "red.svg", "peek.svg")),
         "gone.png: No such file": cut(("a.wav", "gone.png")),
         "must end in .mp4": cut(("a.wav", "red.svg"), path="film.m3u8"),
     }
@@ -176,6 +177,11 @@ async def test_a_team_with_nothing_to_speak_with_is_told_the_fix(tmp_path, monke
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/anna.onnx").touch()
     assert piper.model_of(settings, "anna") == tmp_path / "mine/anna.onnx"
+    with pytest.raises(Refused, match="speaks English"):
+        await piper.speak(settings, "en_US-john-medium", ["天空是蓝色的, OK"], tmp_path)
+    for name, words in (("qwen_tts", "mean 'qwen-tts'"), ("qwen-tts-design", "not used"), ("blender", "by Piper")):
+        stack = SimpleNamespace(settings=Settings(home=tmp_path, services={name: {"url": "http://localhost"}}))
+        assert words in (await doctor._media(stack))[1]
     monkeypatch.setattr(piper, "is_installed", lambda: False)
     with pytest.raises(BadInput, match=r"longshift\[speech\].*services\.qwen-tts"):
         await require_narration(settings, run)
@@ -192,8 +198,20 @@ def test_the_zoom_moves_by_the_same_fraction_of_a_pixel_in_every_frame():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_drawing_shows_its_words_however_it_was_saved(encoding, tmp_path):
     (file := tmp_path / "a").write_text('<svg viewBox="0 0 90 90">\r\n<text y="40">Café</text></svg>', encoding)
-    still = read_still(file, True, (160, 90))
+    still = read_still(file, (160, 90))
     assert still.size == (90, 90) and still.convert("L").getextrema()[0] < 100
+
+
+def test_a_drawing_is_forgiven_the_habits_of_models(tmp_path):
+    (clean := tmp_path / "a").write_text(SVG.format('<text y="40">A &amp;&#160;B &lt; C</text>'))
+    (sloppy := tmp_path / "b").write_text("```svg\n" + SVG.format('<text y="40">A &&nbsp;B &lt; C</text>') + "\n```\n")
+    assert read_still(sloppy, (160, 90)) == read_still(clean, (160, 90))
+
+
+def test_markdown_is_not_read_aloud():
+    script = "## Sky\n* It is **blue**, *very* ***blue***, _so_ `blue`: [see](http://a.example/b)."
+    assert without_markdown(script) == "Sky\nIt is blue, very blue, so blue: see."
+    assert without_markdown(plain := "#1: 2 * 3 * 4, 2*3*4, C# and snake_case_name") == plain
 
 
 @pytest.mark.parametrize(
@@ -202,6 +220,7 @@ def test_a_drawing_shows_its_words_however_it_was_saved(encoding, tmp_path):
         SVG.format('<image xmlns:x="http://www.w3.org/1999/xlink" x:href="PATH"/>'),
         SVG.format('<filter id="f"><feImage href="PATH"/></filter>'),
         SVG.format('<image href="#/../..PATH"/>'),
+        SVG.format('&<image href="PATH"/>'),
         SVG.format('<image href="data:image/svg+xml,x"/>'),
         '<!DOCTYPE svg [<!ENTITY e SYSTEM "PATH">]>' + SVG.format("<text>&e;</text>"),
         "<!DOCTYPE svg [<!ENTITY e \"<image href='PATH'/>\">]>" + SVG.format("&e;"),
@@ -211,7 +230,7 @@ def test_a_drawing_cannot_name_a_file(svg, tmp_path):
     (secret := tmp_path / "secret").write_text("hidden")
     (file := tmp_path / "a").write_text(svg.replace("PATH", str(secret)))
     with pytest.raises(NotAStill, match=r"refers to|not well-formed"):
-        read_still(file, True, (160, 90))
+        read_still(file, (160, 90))
 
 
 @given(st.text("ab .,!。\n\r", max_size=200), st.integers(4, 40))

@@ -34,7 +34,7 @@ def service_of(settings: Settings, name: str) -> Service:
         return service
     raise BadInput(
         f'The service {name} is not set up. Add [services.{name}] with url = "http://127.0.0.1:8188", or wherever '
-        f"ComfyUI listens, to {settings.home / 'config.toml'}, and restart the worker."
+        f"ComfyUI listens, to {settings.home / 'config.toml'}, and restart the worker: `longshift down`, then `up`."
     )
 
 

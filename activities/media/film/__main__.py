@@ -33,13 +33,24 @@ def _lay_out(cut: Cut, shot: Shot) -> None:
     frame = cut.width, cut.height
     print(shot.name, flush=True)  # Whom to blame if this process dies.
     signal.alarm(_SECONDS_A_STILL)
-    try:
-        still = read_still(Path(shot.file), shot.name.lower().endswith(".svg"), frame)
-    except NotAStill as problem:
-        sys.exit(" ".join(f"{shot.name} {problem}.".split()))
+    still = read_still(Path(shot.file), frame)
     canvas = on_its_blur(still, frame, zoom_over(shot.frames)) if cut.moves else on_black(still, frame)
     canvas.save(shot.file, "PNG", compress_level=1)
+
+
+def _lay_out_all(cut: Cut) -> None:
+    """Before the long part, and past the first bad still, so that an agent hears of them all at once."""
+    problems = dict[str, str]()
+    for shot in cut.shots:
+        try:
+            _lay_out(cut, shot)
+        except NotAStill as problem:
+            problems[shot.name] = str(problem)
     signal.alarm(0)
+    if problems:
+        first, *others = problems
+        also = f" Also refused: {', '.join(others)}." if others else ""
+        sys.exit(" ".join(f"{first} {problems[first]}.{also}".split()))
 
 
 def main() -> None:
@@ -48,8 +59,7 @@ def main() -> None:
     usual = resource.getrlimit(resource.RLIMIT_DATA)
     with suppress(ValueError):  # macOS refuses, as does a machine whose own limit is lower.
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, usual[1]))
-    for shot in cut.shots:  # All first, so that a bad one is found before the long part.
-        _lay_out(cut, shot)
+    _lay_out_all(cut)
     resource.setrlimit(resource.RLIMIT_DATA, usual)
     print("The film", flush=True)
 

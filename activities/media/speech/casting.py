@@ -11,7 +11,7 @@ from ....store.voices import VoiceRow
 from ...workspace.folder import Refused
 from ..sound import Sound
 from . import piper
-from .pieces import pieces_of
+from .pieces import pieces_of, without_markdown
 from .server import DESIGNING, SPEAKING, cloning, designing, directing, speech_server
 
 _LONGEST_PIECE = 400  # Under half a minute of English. Speech models drift, or stop early, on much more.
@@ -51,7 +51,7 @@ async def sample_of(settings: Settings, description: str, text: str) -> bytes:
 
 async def spoken(settings: Settings, voice: VoiceRow, text: str, scratch: Path) -> Sound:
     """By the method that the voice was made with, so that it sounds as it always has."""
-    if not (pieces := pieces_of(text, _LONGEST_PIECE)):
+    if not (pieces := pieces_of(without_markdown(text), _LONGEST_PIECE)):
         raise Refused("The text has no words to speak.")
     if voice.method == "piper":
         parts = await piper.speak(settings, voice.base or "", pieces, scratch)

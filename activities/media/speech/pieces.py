@@ -12,6 +12,24 @@ _BREAKS = [
     )
 ]
 
+# Each keeps its group `words`. A lone mark, as in 2 * 3 or C#, is meant to be heard.
+_MARKDOWN = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^ {0,8}(#{1,6}|[*>]) +(?P<words>)",
+        r"\[(?P<words>[^][\n]+)\]\([^()\s]+\)",
+        r"(?P<mark>\*\*|`)(?P<words>[^\s*`][^*`]*)(?P=mark)",
+        r"(?<![\w*])(?P<mark>\*|__?)(?P<words>[^\s*_][^*_]*)(?P=mark)(?!\w)",
+    )
+]
+
+
+def without_markdown(text: str) -> str:
+    """Scripts are written in Markdown, and a voice would say "asterisk"."""
+    for markup in _MARKDOWN:
+        text = markup.sub(r"\g<words>", text)
+    return text
+
 
 def pieces_of(text: str, longest: int) -> list[str]:
     """No piece spans paragraphs. One with nothing to pronounce, such as a rule of dashes, is left out."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -74,9 +75,19 @@ def model_of(settings: Settings, name: str) -> Path:
     return Path(str(found[0]))
 
 
+def _is_mostly_latin(text: str) -> bool:
+    are_latin = ["LATIN" in unicodedata.name(letter, "") for letter in text if letter.isalpha()]
+    return 2 * sum(are_latin) >= len(are_latin)
+
+
 async def speak(settings: Settings, name: str, paragraphs: list[str], scratch: Path) -> list[Sound]:
     if not is_installed():
         raise Refused(f"This voice is one of Piper's, which this worker lacks. An operator can {INSTALL}.")
+    if name.startswith("en_") and not _is_mostly_latin("".join(paragraphs)):  # It would name the letters one by one.
+        raise Refused(
+            f"{name} speaks English, and cannot read this text's script. Use a voice whose base is of its language. "
+            "An operator can add one to the setting piper_voices."
+        )
     model = await asyncio.to_thread(model_of, settings, name)
     (scratch / "text").write_text("\n".join(paragraphs), encoding="utf-8", errors="replace")
     status, _, problem = await run_module(
