@@ -122,6 +122,10 @@ def test_the_template_makes_a_game_that_plays(home, model, workspace, browser):
             [Kit.hits(box, ball(14, 0)), Kit.hits(box, ball(14, 14)), Kit.pushOut(falling, box), falling.y]
         }"""
     ) == [True, False, "top", -20]
+    assert page.evaluate("Kit.hits({ x: 0, y: 0, width: 20, height: 20 }, { x: 14, y: 0, radius: 5 })")
+    page.evaluate("game.scene('red', { draw: (pen) => pen.rect(0, 0, 99, 99, 'red') }), game.go('red')")
+    page.wait_for_function("document.querySelector('canvas').getContext('2d').getImageData(9, 9, 1, 1).data[0] == 255")
+    assert page.evaluate("document.querySelector('canvas').getContext('2d').getImageData(9, 9, 1, 1).data[1]") == 0
     assert not faults
     page.close()
 

@@ -38,13 +38,17 @@ const Kit = (() => {
 
   // Collisions. A circle is a box of no size with a radius around it, so one test serves all pairs.
 
+  // A size under its long name would otherwise make a point, which silently hits nothing.
+  const LONG_NAMES = { w: "width", h: "height", r: "radius" };
+  const sizeOf = (body, size) => body[size] ?? body[LONG_NAMES[size]] ?? 0;
+
   function hits(a, b) {
-    const gap = (at, size) => Math.max(0, Math.abs(a[at] - b[at]) - ((a[size] ?? 0) + (b[size] ?? 0)) / 2);
-    return Math.hypot(gap("x", "w"), gap("y", "h")) <= (a.r ?? 0) + (b.r ?? 0);
+    const gap = (at, size) => Math.max(0, Math.abs(a[at] - b[at]) - (sizeOf(a, size) + sizeOf(b, size)) / 2);
+    return Math.hypot(gap("x", "w"), gap("y", "h")) <= sizeOf(a, "r") + sizeOf(b, "r");
   }
 
   function pushOut(mover, solid) {
-    const half = (body, size) => (body[size] ?? 0) / 2 + (body.r ?? 0);
+    const half = (body, size) => sizeOf(body, size) / 2 + sizeOf(body, "r");
     const depth = (at, size) => half(mover, size) + half(solid, size) - Math.abs(mover[at] - solid[at]);
     const [across, down] = [depth("x", "w"), depth("y", "h")];
     if (across <= 0 || down <= 0) return null;
@@ -75,10 +79,12 @@ const Kit = (() => {
     return Object.assign(new Image(), { src, onerror: () => console.error(`The image ${src} did not load.`) });
   }
 
+  const fillOf = (style) => (typeof style === "string" ? style : (style.fill ?? style.color));
+
   function makePen(ctx, width, height) {
     function placed(x, y, style, paint) {
-      const { fill, stroke, line = 2, alpha = 1, angle = 0, glow = 0 } = style;
-      const paints = { fill: fill ?? (stroke ? null : "#fff"), stroke };
+      const { stroke, line = 2, alpha = 1, angle = 0, glow = 0 } = style;
+      const paints = { fill: fillOf(style) ?? (stroke ? null : "#fff"), stroke };
       ctx.save();
       ctx.translate(x, y);
       ctx.rotate(angle);
@@ -103,13 +109,15 @@ const Kit = (() => {
       circle: (x, y, r, style = {}) => shape(x, y, style, () => ctx.arc(0, 0, Math.max(0, r), 0, 2 * Math.PI)),
       polygon: (x, y, points, style = {}) => shape(x, y, style, () => (through(points), ctx.closePath())),
       line: (x1, y1, x2, y2, style = {}) =>
-        shape(0, 0, { stroke: style.fill ?? "#fff", ...style }, () => through([[x1, y1], [x2, y2]])),
+        shape(0, 0, { stroke: fillOf(style) ?? "#fff", ...style }, () => through([[x1, y1], [x2, y2]])),
       text: (text, x, y, style = {}) =>
         placed(x, y, style, ({ fill, stroke }) => {
           const { size = 24, weight = 700, font = "system-ui, sans-serif", align = "center" } = style;
           Object.assign(ctx, { font: `${weight} ${size}px ${font}`, textAlign: align, textBaseline: "middle" });
-          if (stroke) ctx.strokeText(text, 0, 0);
-          if (fill) ctx.fillText(text, 0, 0);
+          for (const [row, words] of String(text).split("\n").entries()) {
+            if (stroke) ctx.strokeText(words, 0, row * size * 1.25);
+            if (fill) ctx.fillText(words, 0, row * size * 1.25);
+          }
         }),
       sprite: (picture, x, y, style = {}) =>
         placed(x, y, style, () => {
