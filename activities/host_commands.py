@@ -3,10 +3,11 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from ..ontology.content import one_line
 
@@ -24,17 +25,28 @@ class Said(NamedTuple):
         return f"exited with {self.status}: {one_line(self.errors, 300)}" if self.status else None
 
 
+@contextmanager
+def as_input(given: bytes) -> Iterator[IO[bytes]]:
+    """A file, because under uvloop it raises to write to the pipe of a process that has already ended."""
+    with tempfile.TemporaryFile() as source:
+        source.write(given)
+        source.seek(0)
+        yield source
+
+
 async def run_on_host(command: str, given: bytes, seconds: int, home: Path, variables: Mapping[str, str] = {}) -> Said:
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-    process = await asyncio.create_subprocess_shell(
-        command,
-        cwd=home,
-        env={**os.environ, **variables},
-        start_new_session=True,
-        **pipes,  # pyright: ignore
-    )
+    with as_input(given + b"\n") as source:
+        process = await asyncio.create_subprocess_shell(
+            command,
+            cwd=home,
+            env={**os.environ, **variables},
+            start_new_session=True,
+            stdin=source,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+        )
     try:
-        output, errors = await asyncio.wait_for(process.communicate(given + b"\n"), seconds)
+        output, errors = await asyncio.wait_for(process.communicate(), seconds)
     except (TimeoutError, asyncio.CancelledError) as error:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

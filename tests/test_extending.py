@@ -1,16 +1,20 @@
 """MCP servers, users' own tools, hooks, skills, instruction files and images."""
 
+import asyncio
 import base64
 import io
 import json
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
+import uvloop
 from PIL import Image
 
+from longshift.activities.host_commands import run_on_host
 from longshift.settings import Settings
 from support.homes import Ended, Home, led_team, node, results_of, team, until
 from support.model_server import Fail, by_turn, call, plan, shell, together, write
@@ -306,3 +310,14 @@ async def test_a_model_that_cannot_see_is_told_so(run, model, workspace):
     model.always("worker", lambda r: Fail(500, "image input is not supported") if shown(r) else answer)
     assert (await run(team())).is_clean and len(model.requests) == 3 and "cannot see" in model.requests[2].results[0]
     assert json.dumps(model.requests[2].messages).count("base64") == 0
+
+
+def test_a_hook_may_end_before_it_is_given_its_facts(tmp_path):
+    async def on_a_busy_loop():
+        asking = asyncio.create_task(run_on_host("echo quick", b"{}", 30, tmp_path))
+        while not asking.done():
+            time.sleep(0.01)
+            await asyncio.sleep(0)
+        return await asking, await run_on_host("wc -c", b"x" * 999_999, 30, tmp_path)
+
+    assert [said.output.strip() for said in uvloop.run(on_a_busy_loop())] == ["quick", "1000000"]

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 from ...ontology.content import one_line
 from ...ontology.errors import LongshiftError
 from ...ontology.projects import is_local
+from ..host_commands import as_input
 
 _LONGEST_SECONDS = 1800
 # The other GIT_ variables would point it at another repository, or have it print credentials.
@@ -33,9 +33,7 @@ async def git(
     protocols = "" if reaching is None else "file" if is_local(reaching) else "https:http:ssh:git"
     if not shutil.which("git"):
         raise LongshiftError("A project's repository needs git, which is not installed here.")
-    with tempfile.TemporaryFile() as source:  # Under uvloop, writing to the pipe of a process that has ended raises.
-        source.write(given)
-        source.seek(0)
+    with as_input(given) as source:
         process = await asyncio.create_subprocess_exec(
             "git",
             *(word for setting in _NOTHING_ELSE_RUNS for word in ("-c", setting)),
