@@ -40,7 +40,7 @@ class Catalog(Frozen):
         """Why these could not be resident together even with the GPUs empty."""
         for name in units:
             if name not in self.units:
-                return f"{name} is not registered on the host that should run it."
+                return f"{name} is not registered in the config.toml of the host that should run it."
         for gpu, size in self.gpus.items():
             here = {name: self.units[name].mb for name in units if self.units[name].gpu == gpu}
             if sum(here.values()) > size:

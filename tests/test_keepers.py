@@ -54,7 +54,20 @@ async def test_a_start_that_takes_too_long_is_ended_and_not_tried_again_unseen(t
 
     [pid] = (tmp_path / "starts").read_text().split()
     assert [(one.failure or "")[:28] for one in outcomes] == ["", *["it was not healthy after 1 s"] * 2]
+    assert "start command had not returned" in outcomes[1].failure
     assert not psutil.pid_exists(int(pid)) or psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ({"health": "/health"}, "health command exited with 127 (/bin/sh"),
+        ({"command": "sleep 60 &"}, "must stay in the foreground"),
+    ],
+)
+async def test_a_unit_that_does_not_start_says_why(tmp_path, orders, mistake, said):
+    mistaken = replace(orders, **{"command": "sleep 60", "start_seconds": 1} | mistake)
+    assert said in (await control.start(tmp_path, mistaken, 30)).failure
 
 
 async def test_a_unit_stops_by_itself_when_no_worker_is_left(tmp_path, orders):

@@ -11,6 +11,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ _TICK = 0.02
 _CHECK_EVERY, _CHECK_SECONDS, _MOST_MISSES = 5, 10, 6
 _CLOCK_DRIFT = 30  # Any more, and the machine has been restarted.
 _LARGEST_LOG = 20 * 2**20
+_STILL_STARTING = "its start command had not returned. One that stays in the foreground belongs in `command`"
 
 
 class _Trouble(Exception):
@@ -65,16 +67,17 @@ class Keeper:
 
     def _start(self) -> subprocess.Popen[bytes]:
         orders, began = self._orders, time.monotonic()
-        if orders.command and self._is_healthy():
+        if orders.command and not self._why_unhealthy():
             raise _Trouble("something that Longshift did not start is answering in its place. Stop that first.")
         process = self._spawn(orders.command or orders.start or "")
         while self._is_wanted():
             if (status := process.poll()) is not None and (status or orders.command):
-                raise _Trouble(f"its {'command' if orders.command else 'start command'} exited with {status}.")
-            if (orders.command or status == 0) and self._is_healthy():
+                hint = "" if status else " It must stay in the foreground. For one that does not, give start and stop."
+                raise _Trouble(f"its {'command' if orders.command else 'start command'} exited with {status}.{hint}")
+            if not (why := self._why_unhealthy() if orders.command or status == 0 else _STILL_STARTING):
                 break
             if (waited := time.monotonic() - began) > orders.start_seconds:
-                raise _Trouble(f"it was not healthy after {orders.start_seconds} s (start_seconds).")
+                raise _Trouble(f"it was not healthy after {orders.start_seconds} s (start_seconds): {why}.")
             time.sleep(min(0.5, _TICK + waited / 10))
         return process
 
@@ -85,9 +88,10 @@ class Keeper:
             if self._orders.command and (status := process.poll()) is not None:
                 raise _Trouble(f"its command exited with {status}.")
             if time.monotonic() - checked_at > (1 if misses else _CHECK_EVERY):
-                misses, checked_at = 0 if self._is_healthy() else misses + 1, time.monotonic()
+                why = self._why_unhealthy()
+                misses, checked_at = misses + 1 if why else 0, time.monotonic()
                 if misses >= _MOST_MISSES:
-                    raise _Trouble(f"it failed {misses} health checks in a row.")
+                    raise _Trouble(f"it failed {misses} health checks in a row: {why}.")
             time.sleep(0.1)
         self._berth.ready.unlink()
 
@@ -96,25 +100,25 @@ class Keeper:
             self._attended_at = time.monotonic()
         return not self._is_dismissed and time.monotonic() - self._attended_at < self._orders.unattended_seconds
 
-    def _is_healthy(self) -> bool:
+    def _why_unhealthy(self) -> str | None:
         health, address = self._orders.health, urlsplit(self._orders.address)
         if health and not re.match(r"https?://\S+$", health):
-            check = subprocess.Popen(
-                health, shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
-            )
-            return _wait_or_kill(check, _CHECK_SECONDS) == 0
+            return _why_it_fails(health)
         if health:
             from http.client import HTTPException
             from urllib.request import ProxyHandler, build_opener
 
-            with suppress(OSError, ValueError, HTTPException):
+            try:
                 build_opener(ProxyHandler({})).open(health, timeout=_CHECK_SECONDS).close()
-                return True
-            return False
+            except OSError as error:
+                return f"its health URL failed with {error}"
+            except (ValueError, HTTPException) as error:  # Their words may quote the URL, with a key in it.
+                return f"its health URL failed with {type(error).__name__}"
+            return None
         port = address.port or (443 if address.scheme == "https" else 80)
         with suppress(OSError), socket.create_connection((address.hostname, port), _CHECK_SECONDS):
-            return True
-        return False
+            return None
+        return f"nothing accepts connections at {address.hostname}:{port}"
 
     def _spawn(self, command: str) -> subprocess.Popen[bytes]:
         """The shell waits for a line, so that it never runs without being on record."""
@@ -176,7 +180,7 @@ class Keeper:
                 os.killpg(session, signal.SIGKILL)
         if (status := _wait_or_kill(self._spawn(orders.stop or ""), orders.stop_seconds)) is None:
             raise _Trouble(f"its stop command took over {orders.stop_seconds} s (stop_seconds).")
-        while self._is_healthy():
+        while not self._why_unhealthy():
             if status or time.monotonic() > deadline:
                 raise _Trouble(f"it is still healthy after its stop command, which exited with {status}.")
             time.sleep(0.1)
@@ -198,6 +202,16 @@ def _lives(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     return False
+
+
+def _why_it_fails(health: str) -> str | None:
+    with tempfile.TemporaryFile() as errors:
+        check = subprocess.Popen(health, shell=True, stdout=subprocess.DEVNULL, stderr=errors, start_new_session=True)
+        if (status := _wait_or_kill(check, _CHECK_SECONDS)) is None:
+            return f"its health command took over {_CHECK_SECONDS} s"
+        errors.seek(0)
+        said = " ".join(errors.read(200).decode(errors="replace").split())
+    return f"its health command exited with {status}{said and f' ({said})'}" if status else None
 
 
 def _wait_or_kill(process: subprocess.Popen[bytes], seconds: int) -> int | None:
