@@ -1,6 +1,6 @@
 """What an operator registers for the arbiter: things that take GPU memory, and how each starts and stops."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -36,6 +36,14 @@ class Unit(Frozen):
     @property
     def is_managed(self) -> bool:
         return self.vram_gb is not None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_half_a_name(cls, written: Any) -> Any:
+        for key, value in written.items() if isinstance(written, dict) else ():
+            if isinstance(value, dict) and key not in cls.model_fields:
+                raise ValueError(f'unknown table {key!r}. A name with a dot in it needs quotes, as in "qwen2.5"')
+        return written
 
     @model_validator(mode="after")
     def _can_be_managed(self) -> Self:

@@ -321,6 +321,7 @@ async def test_nothing_is_left_running_whatever_is_killed(rig, client, model):
 
     rig.home.cli("down")
     assert rig.is_empty and {unit["state"] for unit in rig.home.json("gpu")[0]["units"]} == {"stopped"}
+    assert "leases and the queue are not shown" in rig.home.cli("gpu").stderr
     rig.home.cli("up")
     await eventually(lambda: len(rig.running) == 2)
 

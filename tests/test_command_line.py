@@ -104,6 +104,7 @@ def test_template_commands(tmp_path):
         ("config.toml", "\ufeffSandbx = 'docker'\r\n", "Did you mean 'sandbox'?"),
         ("config.toml", "step_rounds = 0", "step_rounds"),
         ("config.toml", "[slots.a]\nbase_url = 'localhost'", "slots.a.base_url"),
+        ("config.toml", "[slots.gpt-5.4]", "needs quotes"),
         ("library/tool-profiles.json", '{"x": {"tools": ["teleport"]}}', "teleport"),
     ],
 )
@@ -127,7 +128,11 @@ def test_two_first_commands_share_one_stack_on_loopback(own_home, model, templat
     assert "/v1" in own_home.cli("doctor", status=1).stdout
     model.pages["/v1/models"] = {"data": []}
     assert all(check["level"] != "problem" for check in own_home.json("doctor"))
+    (config := own_home.path / "config.toml").write_text("step_rounds = 2")
+    assert own_home.cli("up").stderr.count("config.toml has changed") == 1
+    config.write_text("step_rounds =")
     assert not own_home.json("down")["running"]
+    config.unlink()
     assert len(own_home.json("runs")) == 2 and not own_home.json("status")["workerPids"]
 
 

@@ -19,6 +19,24 @@ def _stack() -> "Stack":
     return Stack(Settings.load(), report)
 
 
+def _stack_despite_its_config() -> "Stack":
+    """The home knows what is running, so a mistake in config.toml need not keep anything up."""
+    from ...ontology.errors import BadInput
+    from ...settings import Settings
+    from ..stack.stack import Stack
+    from .output import report
+
+    try:
+        return _stack()
+    except BadInput as mistake:
+        try:
+            settings = Settings()
+        except ValueError:  # The environment is at fault.
+            raise mistake from None
+        report(f"Mend this before `longshift up`. {mistake}")
+        return Stack(settings, report)
+
+
 def status(*, json: Json = False) -> None:
     """Show which parts of the stack are running, and where."""
     from .output import line, out, print_json
@@ -65,18 +83,23 @@ async def up(*, model: str | None = None, json: Json = False) -> None:
 
 async def down(*, json: Json = False) -> None:
     """Stop the stack. Nothing is lost: open runs go on after `up`."""
-    await _stack().down()
-    status(json=True) if json else print("Stopped.")
+    from .output import print_json
+
+    stack = _stack_despite_its_config()
+    await stack.down()
+    print_json(stack.status()) if json else print("Stopped.")
 
 
 async def gpu(*, json: Json = False) -> None:
     """Show the GPUs, what is resident on them, and who holds or awaits a lease."""
     from ..gpus import hosts_with_units
-    from .output import line, out, print_json, print_table
+    from .output import line, out, print_json, print_table, report
     from .session import connected
 
     async with connected() as client:
         hosts = await hosts_with_units(client)
+    if hosts and not client.stack.status().running:
+        report("The stack is not all running, so leases and the queue are not shown. `longshift up` starts it.")
     if json:
         return print_json(hosts)
     if not hosts:

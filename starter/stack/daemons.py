@@ -61,6 +61,12 @@ class Daemon:
         """The process, once it is ready for use."""
         return record.pid if (record := self._living()) and record.ready else None
 
+    def is_older_than(self, file: Path) -> bool:
+        """Whether it runs, and the file has been saved since it became ready."""
+        with suppress(FileNotFoundError):
+            return file.stat().st_mtime > self._record.stat().st_mtime and bool(self.pid)
+        return False
+
     def _living(self) -> _Record | None:
         with suppress(FileNotFoundError, ValidationError, psutil.NoSuchProcess):
             record = _Record.model_validate_json(self._record.read_bytes())

@@ -18,6 +18,8 @@ from .postgres import LocalPostgres
 from .servers import Server
 from .temporal import LocalTemporal
 
+OLD_CONFIG = "config.toml has changed since the worker read it. To apply it: longshift down && longshift up"
+
 
 class StackStatus(Public):
     home: str
@@ -43,6 +45,7 @@ class Stack:
         self.api = LocalApi(settings)
         self.starts_api = settings.local_worker
         self._worker_log = settings.folder("logs") / "worker.log"
+        self._has_checked_config = False
 
     @property
     def uses_own_temporal(self) -> bool:
@@ -73,6 +76,10 @@ class Stack:
     def worker_pids(self) -> list[int]:
         return sorted(filter(None, (worker.pid for worker in self._workers())))
 
+    @property
+    def runs_on_old_config(self) -> bool:
+        return any(worker.is_older_than(self.settings.home / "config.toml") for worker in self._workers())
+
     def status(self) -> StackStatus:
         pids = {server.name: server.daemon.pid for server in self._servers()}
         has_temporal = not self.uses_own_temporal or pids["temporal"]
@@ -92,6 +99,9 @@ class Stack:
 
     async def up(self, *, local_models: Collection[str] = (), worker: bool = True) -> None:
         """Start whatever is not running. Any number of commands may call this at once."""
+        if not self._has_checked_config and self.runs_on_old_config:
+            self._report(OLD_CONFIG)
+        self._has_checked_config = True
         repos = [*local_models] or [*filter(None, [local_repo(self.settings.model)])]
         servers = self._servers(with_ollama=bool(repos))
         has_sandbox = self.settings.local_worker and sys.platform == "linux" and self.settings.sandbox != "docker"
