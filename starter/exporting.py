@@ -94,6 +94,10 @@ async def _new_ref(repository: Repository, branch: str) -> str:
         raise BadInput(f"{branch!r} is not a name that Git allows for a branch.")
     if await repository.git("symbolic-ref", "--quiet", "HEAD", fine=(0, 1)) == f"{ref}\n".encode():
         raise BadInput(f"{branch} is the current branch, which an export never changes. Choose another with --branch.")
+    kin = await repository.git("for-each-ref", "--format=%(refname:lstrip=2)", f"refs/heads/{branch.split('/')[0]}")
+    for other in kin.decode(errors="replace").splitlines():
+        if other.startswith(f"{branch}/") or branch.startswith(f"{other}/"):
+            raise Conflict(f"Git allows no branch {branch} beside the branch {other}. Choose another with --branch.")
     return ref
 
 

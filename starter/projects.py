@@ -85,6 +85,8 @@ class Projects:
     def _repository(self, written: str) -> str:
         address, branch = split_repository(written)
         if folder := self._is_owner and _folder_at(address.removeprefix("file://")):
+            if not any(Path(folder, mark).exists() for mark in (".git", "HEAD")):
+                raise BadInput(f"{folder} is not the top folder of a Git repository.")
             written = "#".join(filter(None, [folder, branch]))
         try:
             return checked_repository(written, is_folder=bool(folder))

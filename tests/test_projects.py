@@ -82,7 +82,8 @@ async def test_a_project_is_cloned_and_its_runs_become_branches(home, client, ru
     assert home.json("export", first.id, "--push")["commit"] == made["commit"] == git(remote, "rev-parse", branch)
     assert "--onto" in home.cli("export", second.id, status=2).stderr
     git(remote, "branch", "theirs", "main")
-    for taken, cause in [("main", "current"), (branch, "exists"), ("a..b", "not a name"), ("theirs", "stale")]:
+    nested = ("longshift", "beside"), ("main/next", "beside")
+    for taken, cause in [("main", "current"), (branch, "exists"), ("a..b", "not a name"), ("theirs", "stale"), *nested]:
         with pytest.raises(LongshiftError, match=cause):
             await second.handle.export(taken, onto=branch, push=True)
     assert changed(folder, "theirs") == ["M d"] and git(remote, "rev-parse", "theirs") == made["parent"]
@@ -93,6 +94,8 @@ async def test_a_project_is_cloned_and_its_runs_become_branches(home, client, ru
     await fork.wait()
     projects = await client.projects()
     assert (await projects.get(f"{name}-fork")).github_repo == str(remote)
+    with pytest.raises(BadInput, match="not the top folder"):
+        await projects.change(f"{name}-fork", github_repo=str(source / "d"))
     with served(tmp_path, "hunter2") as url:
         await projects.change(f"{name}-fork", github_repo=f"{url}/remote.git")
         monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config := tmp_path / "config"))
