@@ -32,11 +32,11 @@ def test_a_model_is_down_after_a_while_and_asked_again_after_a_rest(monkeypatch)
 
 
 def test_only_what_the_operator_names_stands_in(tmp_path):
-    slots = {"default": Slot(model="hosted"), "gpu": Slot(model="own"), "typo": Slot(fallback_slot="gpv")}
+    slots = {"default": Slot(model="hosted"), "gpu": Slot(model="own"), "early": Slot(fallback_slot="local")}
     slots = Slots(Settings(home=tmp_path, slots=slots | {"mirror": Slot(fallback_slot="gpu")}))
     assert slots.fallback("gpu", "own") is None and slots.fallback("mirror", "any") == ("gpu", "own")
-    with pytest.raises(BadInput, match=r"fallback of slot 'typo'.*Did you mean 'gpu'"):
-        slots.fallback("typo", "any")
+    with pytest.raises(BadInput, match=r"fallback of slot 'early'.*No local model"):
+        slots.fallback("early", "any")
 
 
 async def test_the_fallback_works_with_its_own_key_and_price_until_the_model_is_back(own_home, model, model_server):

@@ -77,7 +77,7 @@ class Slots:
         if slot is None and name == DEFAULT_SLOT:
             raise BadInput(NO_MODEL)
         if slot is None:
-            known = [DEFAULT_SLOT, LOCAL_SLOT, *self._settings.slots]
+            known = {DEFAULT_SLOT, LOCAL_SLOT, *self._settings.slots}
             raise BadInput(f"No slot {name!r} in config.toml. {choices(name, known)}")
         if slot.api_key_env and not slot.api_key:
             if not (key := os.environ.get(slot.api_key_env, "").strip()):

@@ -80,4 +80,4 @@ async def message_teammate(context: Context, arguments: MessageTeammate) -> Resu
     name = ev.FROM_A_TEAMMATE + hashlib.sha256(f"{run.id}/{context.identity}".encode()).hexdigest()[:10]
     text = f"Your teammate {sender} writes:\n{fenced(arguments.message)}"
     await context.services.log.append(run.at(name), ev.SteerQueued(steer_id=name, text=text, agent_id=recipient))
-    return Result(f"{recipient} will read it when it next works.")
+    return Result(f"{recipient} will read it if it works again in this run.")
