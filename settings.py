@@ -171,6 +171,14 @@ class Settings(BaseSettings):
                 raise ValueError(f"{at}.gpu: must name its GPU. {choices(unit.gpu or '', self.gpus)}")
         return self
 
+    @model_validator(mode="after")
+    def _fallbacks_name_slots(self) -> Self:
+        known = {DEFAULT_SLOT, LOCAL_SLOT, *self.slots}
+        for name, slot in self.slots.items():
+            if (other := slot.fallback_slot) and other not in known:
+                raise ValueError(f"slots.{name}.fallback_slot: no slot {other!r}. {choices(other, known)}")
+        return self
+
     @classmethod
     def load(cls, home: Path | None = None) -> "Settings":
         try:
