@@ -24,7 +24,7 @@ from ..settings import DEFAULT_SLOT
 from ..store.database import open_store
 from .connection import connect_temporal
 from .stack.postgres import NO_SETPRIV
-from .stack.stack import Stack
+from .stack.stack import OLD_CONFIG, Stack
 
 Level = Literal["ok", "note", "problem"]
 Finding = tuple[Level, str]
@@ -121,6 +121,8 @@ async def _servers(stack: Stack) -> Finding:
     if stack.settings.database_url or status.server_pids["postgres"]:
         async with open_store(stack.settings, stack.database_url):
             pass
+    if stack.runs_on_old_config:
+        return "note", OLD_CONFIG
     if status.running:
         return "ok", f"running, with Temporal at {status.temporal_address}"
     return "note", "not all running. `longshift up` starts it, and so does the first run."
