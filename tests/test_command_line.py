@@ -105,6 +105,7 @@ def test_template_commands(tmp_path):
         ("config.toml", "step_rounds = 0", "step_rounds"),
         ("config.toml", "[slots.a]\nbase_url = 'localhost'", "slots.a.base_url"),
         ("config.toml", "[slots.gpt-5.4]", "needs quotes"),
+        ("config.toml", "slots.a.fallback_slot = 'b'", "no slot 'b'"),
         ("library/tool-profiles.json", '{"x": {"tools": ["teleport"]}}', "teleport"),
     ],
 )
