@@ -324,9 +324,10 @@ def test_a_team_is_designed_from_a_brief_mended_saved_and_synced(studio, api, mo
 
     expect(page.get_by_role("heading", name="Saga <b>")).to_be_visible()
     notes = page.locator(".designer-head .callout li")
-    expect(notes).to_have_text([re.compile("skald owes saga.md, but lacks"), re.compile("the need 'audio'")])
+    expect(notes).to_have_text([re.compile("skald owes saga.md, but lacks")])
+    expect(page.get_by_text("Narrator").first).to_be_visible()  # For the need that was ticked.
     page.get_by_label("write_file").check()
-    expect(notes).to_have_count(1)
+    expect(notes).to_have_count(0)
     page.get_by_label("System prompt").fill("My words.")
     studio.press("Save")
     studio.press("Save team")

@@ -173,7 +173,8 @@ def diligent(request):
     return by_turn(*(write(path, CONTENT.get(path, f"# {path}\n")) for path in paths), "Done.")
 
 
-@pytest.mark.parametrize("name", sorted(set(shipped_ids()) - {"research"}))
+# Text files do not satisfy these three, so each has a test of its own.
+@pytest.mark.parametrize("name", sorted(set(shipped_ids()) - {"research", "narrated-film", "browser-game"}))
 async def test_a_shipped_template_can_be_completed(run, model, name):
     model.always("*", diligent)
     ended = await run(name, "Write main.py")
