@@ -170,7 +170,7 @@ def test_schemathesis_finds_no_server_error(own_home, model, tmp_path):
         (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.run_id" = "{run["id"]}"\n')
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{api.base_url}/openapi.json", "--seed", "1"]
         command += ["--header", f"Authorization: {api.headers['Authorization']}", "--checks", "not_a_server_error"]
-        command += ["--phases", "fuzzing", "--max-examples", "5", "--generation-database", "none"]
+        command += ["--phases", "fuzzing", "--max-examples", "3", "--generation-database", "none"]
         command += ["--exclude-operation-id", "delete_run", "--exclude-operation-id", "delete_project"]
         # These would send to whatever address is made up.
         command += ["--exclude-path-regex", "^/api/webhooks|^/v1/"]

@@ -1,6 +1,6 @@
 """The image, built and run as the Compose file runs it. This takes minutes, so it needs BUILD_IMAGE=1.
 
-It needs root, Docker and debootstrap, and starts an engine of its own.
+It needs root, Docker and mmdebstrap, and starts an engine of its own.
 """
 
 import json

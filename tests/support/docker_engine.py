@@ -28,11 +28,9 @@ def base_system(cache):
     with archive.with_suffix(".lock").open("w") as lock, tempfile.TemporaryDirectory(dir=cache) as scratch:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not archive.exists():
-            make = ["debootstrap", "--variant=minbase", "--include=python3", "bookworm", f"{scratch}/root"]
-            subprocess.run(make, check=True, stdout=subprocess.DEVNULL)
-            pack = ["tar", "-C", f"{scratch}/root", "--exclude=./var/cache/apt", "-cf", f"{scratch}/tar", "."]
-            subprocess.run(pack, check=True)
-            Path(scratch, "tar").replace(archive)
+            draft = Path(scratch, archive.name)
+            subprocess.run(["mmdebstrap", "--variant=minbase", "--include=python3", "bookworm", draft], check=True)
+            draft.replace(archive)
     return archive
 
 
@@ -42,8 +40,8 @@ def engine_with_image(cache):
     if _answers():
         yield "python:3.11-slim"
         return
-    if os.geteuid() != 0 or not (shutil.which("dockerd") and shutil.which("debootstrap")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Docker, or root with dockerd and debootstrap")
+    if os.geteuid() != 0 or not (shutil.which("dockerd") and shutil.which("mmdebstrap")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Docker, or root with dockerd and mmdebstrap")
     with private_engine():
         docker.from_env(timeout=120).api.import_image_from_file(str(base_system(cache)), "longshift-test")
         yield "longshift-test"
