@@ -1,6 +1,7 @@
 """One of a run's sandboxes, as activities use it: kept ready, set up again if it was lost, and accounted for."""
 
 import asyncio
+import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -204,9 +205,12 @@ class Workbench:
         incidents, resources = Journal(self.folder).since(began), self.station.resources
         for limit in {incident.limit for incident in unlogged if incident.limit and incident.at <= began}:
             remarks = [*remarks, f"Before this command, a background process was killed for the sandbox's {limit}."]
+        passed = {incident.limit for incident in incidents}
         if outcome.exit_code != 0 and status.largest_file < self.sandbox.spec.limits.disk:
             remarks = [*remarks, "The disk_quota is used up, so no file can grow past 1 MB. Delete files to go on."]
-        limits: list[Limit] = [limit for limit in _CONSEQUENCES if any(i.limit == limit for i in incidents)]
+        elif outcome.exit_code == 128 + signal.SIGXFSZ:  # One file filled the quota, perhaps before it was measured.
+            passed.add("disk_quota")
+        limits: list[Limit] = [limit for limit in _CONSEQUENCES if limit in passed]
         refusals = dict.fromkeys(str(Denied(i.host, i.port, i.reason)) for i in incidents if not i.limit)
         remarks = [*remarks, *list(refusals)[:_MOST_REFUSALS_TOLD]]
         remarks += [f"The sandbox reached its {n} of {getattr(resources, n)}, and {_CONSEQUENCES[n]}." for n in limits]
