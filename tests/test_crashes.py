@@ -72,6 +72,12 @@ def test_a_busy_run_and_its_watcher_survive(own_home, model, template_file, work
 
 
 def test_a_port_that_was_taken_meanwhile_is_replaced(own_home, model, template_file):
+    starting, port_file = own_home.spawn("up"), own_home.path / "stack" / "postgres.port"
+    until((own_home.path / "stack" / "postgres.new").exists)  # Its port has been checked, but not yet bound.
+    with socket.create_server(("127.0.0.1", taken := int(port_file.read_text()))):
+        said = starting.communicate(timeout=120)
+    assert starting.returncode == 0 and int(port_file.read_text()) != taken, said
+
     before = own_home.json("up")
     os.kill(before["serverPids"]["temporal"], signal.SIGKILL)
     until(lambda: not own_home.json("status")["running"])

@@ -23,6 +23,10 @@ _STOP_SECONDS = 15
 _LARGEST_LOG = 20 * 2**20
 
 
+class PortTaken(LongshiftError):
+    """A port was free when it was checked, but no longer when the server asked for it."""
+
+
 class _Record(BaseModel):
     pid: int
     ready: bool
@@ -121,7 +125,8 @@ class Daemon:
             if process.poll() is not None or time.monotonic() > deadline:
                 process.kill()
                 said = self.log.read_bytes()[earlier_output:][-1500:].decode(errors="replace").strip()
-                raise LongshiftError(f"{self.log.stem} did not start. The end of {self.log}:\n{said}")
+                failure = PortTaken if "address already in use" in said.lower() else LongshiftError
+                raise failure(f"{self.log.stem} did not start. The end of {self.log}:\n{said}")
             await asyncio.sleep(0.03)
         self.note(process.pid, ready=True)
 
@@ -141,9 +146,9 @@ async def until(condition: Callable[[], bool], seconds: float) -> bool:
     return met
 
 
-async def accepts_connections(port: int) -> bool:
-    with suppress(OSError):
-        _, writer = await asyncio.open_connection("127.0.0.1", port)
-        writer.close()
-        return True
+async def listens_on(pid: int, port: int) -> bool:
+    """Connecting would not tell this process from another that got to the port first."""
+    with suppress(psutil.Error):
+        sockets = psutil.Process(pid).net_connections("tcp4")
+        return any(found.status == psutil.CONN_LISTEN and found.laddr[1:] == (port,) for found in sockets)
     return False

@@ -12,7 +12,7 @@ from ...activities.locks import exclusively
 from ...activities.programs import OLLAMA, Report
 from ...ontology.errors import BadInput, LongshiftError
 from ...settings import Slot
-from .daemons import Daemon, accepts_connections, free_port
+from .daemons import Daemon, free_port, listens_on
 from .gguf import correct_pre_tokenizer
 from .servers import Server
 
@@ -91,7 +91,7 @@ class LocalOllama(Server):
 
     async def _serve(self, daemon: Daemon, port: int, models: Path) -> None:
         command = [self.program.binary(self.settings, "ollama"), "serve"]
-        await daemon.start(command, self._environment(port, models), lambda _: accepts_connections(port))
+        await daemon.start(command, self._environment(port, models), lambda pid: listens_on(pid, port))
 
     def _environment(self, port: int, models: Path) -> dict[str, str]:
         return {

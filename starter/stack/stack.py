@@ -12,13 +12,14 @@ from ...activities.programs import BUBBLEWRAP, OLLAMA, Report, install
 from ...ontology.base import Public
 from ...settings import Settings
 from .api import LocalApi
-from .daemons import Daemon, until
+from .daemons import Daemon, PortTaken, until
 from .ollama import LocalOllama
 from .postgres import LocalPostgres
 from .servers import Server
 from .temporal import LocalTemporal
 
 OLD_CONFIG = "config.toml has changed since the worker read it. To apply it: longshift down && longshift up"
+_MOST_LOST_PORTS = 3
 
 
 class StackStatus(Public):
@@ -163,6 +164,12 @@ class Stack:
         return [Daemon(record, self._worker_log) for record in self._folder.glob("worker-*.pid")]
 
     async def _start(self, servers: list[Server]) -> None:
+        for _ in range(_MOST_LOST_PORTS):
+            with suppress(PortTaken):
+                return await self._start_those_down(servers)
+        return await self._start_those_down(servers)
+
+    async def _start_those_down(self, servers: list[Server]) -> None:
         if not (down := [server for server in servers if not server.daemon.pid]):
             return
         self._report(f"Starting {', '.join(server.name for server in down)}")

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from ...activities.programs import TEMPORAL
-from .daemons import accepts_connections
+from .daemons import listens_on
 from .servers import Server
 
 _RETENTION_DAYS = 3650  # By default Temporal deletes a closed history after a day.
@@ -37,14 +37,14 @@ class LocalTemporal(Server):
             command += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
         await self.daemon.start(command, self.environment, self._is_ready)
 
-    async def _is_ready(self, _pid: int) -> bool:
+    async def _is_ready(self, pid: int) -> bool:
         from google.protobuf.duration_pb2 import Duration
         from temporalio.api.namespace.v1 import NamespaceConfig
         from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
         from temporalio.client import Client
         from temporalio.service import RPCError
 
-        if not await accepts_connections(self.port("temporal")):
+        if not await listens_on(pid, self.port("temporal")):
             return False
         keep = NamespaceConfig(workflow_execution_retention_ttl=Duration(seconds=_RETENTION_DAYS * 86400))
         with suppress(RuntimeError, RPCError):
