@@ -50,7 +50,7 @@ def _as_workings(reply: Reply) -> dict[Part, str]:
 
 
 class Preview:
-    """Publishes beside the request, which never waits for it. A reply that comes at once costs only a timer."""
+    """Publishes beside the request, which never waits for it. Silence costs nothing, a quick reply a timer."""
 
     def __init__(self, live: LiveText, turn: Turn, attempt: int) -> None:
         self._live, self._turn = live, turn
@@ -59,13 +59,14 @@ class Preview:
         self._sent: dict[Part, str] = {}
         self._wanted_since: float | None = None
         self._has_grown = self._is_over = False
+        self._timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> Self:
-        self._timer = asyncio.get_running_loop().call_later(_EVERY_SECONDS, self._begin)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._timer.cancel()
+        if self._timer:
+            self._timer.cancel()
         self._is_over = True  # Cancelling the task in mid-query would cost a connection.
 
     async def of_reply(self, reply: Reply) -> None:
@@ -80,6 +81,7 @@ class Preview:
             self._reply, self._parts_of, self._sent = reply, parts, {}
             self._version = self._version._replace(asking=self._version.asking + 1)
         self._has_grown = True
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_EVERY_SECONDS, self._begin)
 
     def _begin(self) -> None:
         self._publishing = asyncio.create_task(self._keep_publishing())
