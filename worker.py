@@ -102,6 +102,8 @@ async def working(client: Client, store: Store, settings: Settings) -> AsyncIter
             workflows=workflows,
             # The sandbox imports the workflows anew for each one. `replay` uses it, so the tests keep its checks.
             workflow_runner=UnsandboxedWorkflowRunner(),
+            # Workflow code runs on this loop. The other way is a thread, whose deadlock check a busy machine trips.
+            debug_mode=True,
             activities=activities,
             interceptors=[shift, *observers, ActivityRules(), placement],
             graceful_shutdown_timeout=NEVER_CUT_SHORT,

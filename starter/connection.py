@@ -3,6 +3,7 @@
 from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
+from temporalio.service import GrpcCompression
 
 from ..activities.telemetry.wiring import client_interceptors
 from ..ontology.errors import LongshiftError
@@ -19,7 +20,10 @@ async def connect_temporal(stack: Stack) -> Client:
             options = ClientConfig.load_client_connect_config()
         options["target_host"] = address = address or options.get("target_host", "")
         return await Client.connect(
-            **options, data_converter=pydantic_data_converter, interceptors=client_interceptors()
+            **options,
+            data_converter=pydantic_data_converter,
+            interceptors=client_interceptors(),
+            grpc_compression=GrpcCompression.NONE if stack.uses_own_temporal else GrpcCompression.GZIP,
         )
     except (RuntimeError, ValueError, OSError) as error:
         raise LongshiftError(f"Cannot connect to Temporal at {address}: {str(error)[:300]}") from None

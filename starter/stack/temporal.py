@@ -12,6 +12,8 @@ _TUNING = {
     # By default the server looks for new tasks only 20 times a second, which sets the pace of every turn.
     "history.transferProcessorMaxPollRPS": 10000,
     "system.enableActivityEagerExecution": True,
+    # By default it reads them from its database again for each workflow task.
+    "system.forceSearchAttributesCacheRefreshOnRead": False,
 }
 
 
