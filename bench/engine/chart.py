@@ -6,7 +6,7 @@ from .contenders import LONGSHIFT, TITLES
 from .results import Results
 
 _LENGTHS = (20, 100, 400)
-_COLOURS = dict(zip(TITLES, ("#000000", "#0072b2", "#56b4e9", "#d55e00", "#009e73", "#cc79a7"), strict=True))
+_COLOURS = dict(zip(TITLES, ("#000000", "#0072b2", "#56b4e9", "#d55e00", "#009e73", "#cc79a7", "#999999"), strict=True))
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 430, 40, 290
 
 

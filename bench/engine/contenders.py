@@ -18,6 +18,7 @@ from .stack import Stack, completed
 from .workload import Job
 
 LONGSHIFT = "longshift"
+FLOOR = "bare_temporal"
 TITLES = {
     LONGSHIFT: "Longshift",
     "openai_temporal": "OpenAI Agents on Temporal",
@@ -25,6 +26,7 @@ TITLES = {
     "pydantic_temporal": "Pydantic AI on Temporal",
     "langgraph_postgres": "LangGraph on Postgres",
     "pydantic_dbos": "Pydantic AI on DBOS",
+    FLOOR: "Floor: only the activities and the writes",
 }
 
 _REQUIREMENTS = Path(__file__).parent / "peers" / "requirements.txt"
@@ -117,7 +119,8 @@ async def entered(name: str, stack: Stack) -> AsyncIterator[Contender]:
         "DATABASE_URL": url,
         "LANGSMITH_TRACING": "false",
     }
-    log, python = stack.folder / f"{name}.log", peers_python(stack.client.settings.cache)
+    log = stack.folder / f"{name}.log"
+    python = sys.executable if name == FLOOR else peers_python(stack.client.settings.cache)
     with log.open("w") as errors:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
         module = f"{__package__}.peers.{name}"

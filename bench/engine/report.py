@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
-from .contenders import LONGSHIFT, TITLES
+from .contenders import FLOOR, LONGSHIFT, TITLES
 from .results import Figure, Lap, Results
 from .rows.races import WORKLOADS
 
@@ -15,7 +15,7 @@ _LEADS = (
     ("throughput", _ON_TEMPORAL, 2),
     ("100", _ON_TEMPORAL, 4),
     ("100", _ON_POSTGRES, 2),
-    ("400", tuple(name for name in TITLES if name != LONGSHIFT), 4),
+    ("400", tuple(name for name in TITLES if name not in (LONGSHIFT, FLOOR)), 4),
 )
 _CPU_PARTS = ("worker", "client", "temporal", "postgres")
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client, Plugin
+from temporalio.service import GrpcCompression
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from .serving import serve
@@ -14,8 +15,11 @@ from .serving import serve
 TIMEOUT = timedelta(seconds=60)
 
 
-async def serve_workflow(plugin: Plugin, workflow: Any, activities: Sequence[Callable[..., Any]] = ()) -> None:
-    client, queue = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=[plugin]), secrets.token_hex(8)
+async def serve_workflow(
+    plugins: Sequence[Plugin], workflow: Any, activities: Sequence[Callable[..., Any]] = ()
+) -> None:
+    address, queue = os.environ["TEMPORAL_ADDRESS"], secrets.token_hex(8)
+    client = await Client.connect(address, plugins=plugins, grpc_compression=GrpcCompression.NONE)
 
     async def run(task: str) -> tuple[str, str]:
         name = secrets.token_hex(8)

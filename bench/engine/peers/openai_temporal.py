@@ -38,7 +38,7 @@ async def main(*, local: bool) -> None:
         OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0), use_responses=False),
         add_temporal_spans=False,
     )
-    await serve_workflow(plugin, Writer, [write_file])
+    await serve_workflow([plugin], Writer, [write_file])
 
 
 if __name__ == "__main__":

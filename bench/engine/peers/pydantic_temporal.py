@@ -40,4 +40,4 @@ class Writer:
 
 
 if __name__ == "__main__":
-    uvloop.run(serve_workflow(PydanticAIPlugin(), Writer))
+    uvloop.run(serve_workflow([PydanticAIPlugin()], Writer))
