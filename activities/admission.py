@@ -21,6 +21,7 @@ from ..ontology.projects import STAGING
 from ..ontology.runs import Lineage, RunOptions, RunRequest, RunStatus
 from ..store.log import Position, only
 from ..store.projects import note_team
+from ..store.runs import Claimed
 from ..store.tables import BuildRun, Project
 from .agents import settle_agents
 from .arbiter.registry import unknown_services
@@ -55,7 +56,7 @@ class AdmissionActivities:
         log = self._services.log
         row = await self._claim(opening)
         try:
-            if row.template is None:
+            if not row.is_admitted:
                 if opening.host not in (None, self._services.settings.host_id):
                     await self._services.store.hosts.require_alive(opening.host or "")
                 self._services.require_host(opening.host)
@@ -67,19 +68,18 @@ class AdmissionActivities:
 
         return team_of(await self._services.run(row.id), self._services)
 
-    async def _claim(self, opening: OpenRun) -> BuildRun:
+    async def _claim(self, opening: OpenRun) -> Claimed:
         """The run's row. Longshift's own client has made it already; a schedule or a bare Temporal client has not."""
-        scheduled = await scheduled_row(self._services.store, opening.run)
-        async with self._services.store.runs.session() as session, session.begin():
-            row = await session.get(BuildRun, opening.run, with_for_update=True)
-            row = row or scheduled or BuildRun(id=opening.run, title="", source_agent="temporal")
-            if row.execution != opening.execution and (row.execution or row.finished_at):
-                raise BadInput(f"The id {opening.run!r} belongs to an earlier run. Use a new workflow id.")
-            row.execution = opening.execution
-            session.add(row)
-        return row
+        store = self._services.store
+        if row := await store.runs.claim(opening.run, opening.execution):
+            return row
+        scheduled = await scheduled_row(store, opening.run)
+        await store.runs.add(scheduled or BuildRun(id=opening.run, title="", source_agent="temporal"))
+        if row := await store.runs.claim(opening.run, opening.execution):
+            return row
+        raise BadInput(f"The id {opening.run!r} belongs to an earlier run. Use a new workflow id.")
 
-    async def _completed(self, row: BuildRun, request: RunRequest) -> RunRequest:
+    async def _completed(self, row: Claimed, request: RunRequest) -> RunRequest:
         """The request with what a fork or a follow-up takes from its earlier run filled in."""
         store = self._services.store
         if request.follow_up:
@@ -99,7 +99,7 @@ class AdmissionActivities:
             request = request.model_copy(update=taken | {"message": request.message or text_of(asked.content)})
         return request
 
-    async def _admit(self, row: BuildRun, request: RunRequest) -> None:
+    async def _admit(self, row: Claimed, request: RunRequest) -> None:
         services, settings, message = self._services, self._services.settings, request.message or ""
         await services.log.append(Position(row.id, None, "request"), ev.UserMessage(content=as_blocks(message)))
         saved = await services.store.library.read()
@@ -113,12 +113,12 @@ class AdmissionActivities:
         loaded.template.team.template_id = loaded.template.team.template_id or loaded.template.id or None
         require_allowed(loaded.template.team, settings)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
-        slots = NoSlots(settings) if row.recording else Slots(settings, own_slot)
+        slots = NoSlots(settings) if row.recorded_models is not None else Slots(settings, own_slot)
         if loaded.template.team.decisions and settings.decision_mode == "off":
             loaded.warnings.append("The team's decisions are not asked, because the setting decision_mode is off.")
         loaded.warnings.extend(unknown_services(settings, loaded.template.team, library))
-        if row.recording:
-            loaded.warnings.append(f"This is a recording of {', '.join(row.recording['models'])}. No model is called.")
+        if row.recorded_models is not None:
+            loaded.warnings.append(f"This is a recording of {', '.join(row.recorded_models)}. No model is called.")
         agents = settle_agents(loaded.template.team, library, slots, settings)
         for agent in agents.values():
             slots.fallback(agent.slot, agent.model)  # Raises unless both slots can be used.
@@ -132,8 +132,8 @@ class AdmissionActivities:
             await services.log.append(Position(row.id, None, "warnings"), *(ev.Notice(text=w) for w in loaded.warnings))
 
         async with services.store.runs.deciding_on_workspaces() as session:
-            row = await session.get_one(BuildRun, row.id, with_for_update=True)
-            if row.template is not None:
+            stored = await session.get_one(BuildRun, row.id, with_for_update=True)
+            if stored.template is not None:
                 return
             project = await self._project(session, request, row.id, tier := loaded.template.default_tier)
             if forked:  # So that the fork can be exported there. Its files come from its run.
@@ -142,23 +142,23 @@ class AdmissionActivities:
                 require_allowed(loaded.template.team, settings, Path(project.local_path))
             agents = bound(agents, roles, project.name, stands_in_for)
             queue = select(func.max(BuildRun.queue_number)).where(col(BuildRun.finished_at).is_(None))
-            row.queue_number = ((await session.exec(queue)).one() or 0) + 1
-            row.project_id = project.id
+            stored.queue_number = ((await session.exec(queue)).one() or 0) + 1
+            stored.project_id = project.id
             if not row.finishing_phase:
                 note_team(project, loaded.template, agents)
-            row.title = row.title if row.finishing_phase else title_of(message)
-            row.source_agent = request.source_agent
-            row.template_id = title_of(loaded.template.id) or None
-            row.template = loaded.template.model_dump(mode="json")
-            row.agents = {name: agent.model_dump() for name, agent in agents.items()}
-            row.options = request.model_dump(mode="json", include=set(RunOptions.model_fields))
-            row.total_steps = total_steps(loaded.template.team)
+            stored.title = stored.title if row.finishing_phase else title_of(message)
+            stored.source_agent = request.source_agent
+            stored.template_id = title_of(loaded.template.id) or None
+            stored.template = loaded.template.model_dump(mode="json")
+            stored.agents = {name: agent.model_dump() for name, agent in agents.items()}
+            stored.options = request.model_dump(mode="json", include=set(RunOptions.model_fields))
+            stored.total_steps = total_steps(loaded.template.team)
             name, kept = project.name, project.workspace_tier
         if tier not in (STAGING, kept):
             text = f"Project {name} stays in {kept}. The template's defaultTier, {tier}, is for new projects."
             await services.log.append(Position(row.id, None, "tier"), ev.Notice(text=text))
 
-    async def _finished_by(self, row: BuildRun, request: RunRequest) -> list[Binding]:
+    async def _finished_by(self, row: Claimed, request: RunRequest) -> list[Binding]:
         """A finishing pass works in the stead of the team that made the build, and is allowed no more."""
         store = self._services.store
         gate = await store.finishing.get(request.project) if row.finishing_phase and request.project else None

@@ -62,6 +62,8 @@ class PinnedRun:
     tools: "dict[str, Tool] | None" = None
     workbenches: "dict[str, Workbench]" = field(default_factory=dict)
     views: dict[str, View] = field(default_factory=dict)
+    request: str | None = None
+    snapshots: dict[Position, str] = field(default_factory=dict)
 
     @cached_property
     def stations(self) -> dict[str, Station]:
@@ -188,13 +190,15 @@ class Services:
         return await self.log.append(at, *played)
 
     async def request(self, run: PinnedRun) -> str:
-        return text_of(only(await self.log.at(run.at("request")), ev.UserMessage).content)
+        if run.request is None:
+            run.request = text_of(only(await self.log.at(run.at("request")), ev.UserMessage).content)
+        return run.request
 
     async def files_at(self, run: PinnedRun, moment: str, thread: str | None = None) -> Manifest:
         """The workspace as recorded at a position: `workspace` before the run, or a thread's `begin` or `stopped`."""
-        return await self.snapshots.manifest(
-            only(await self.log.at(run.at(moment, thread)), ev.WorkspaceRecorded).snapshot
-        )
+        if (at := run.at(moment, thread)) not in run.snapshots:
+            run.snapshots[at] = only(await self.log.at(at), ev.WorkspaceRecorded).snapshot
+        return await self.snapshots.manifest(run.snapshots[at])
 
     def view(self, run: PinnedRun, agent: ev.Agent) -> View:
         if agent.sandbox not in run.views:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -130,9 +131,16 @@ E = TypeVar("E", bound=_Entry)
 
 def _read(folders: list[Path], name: str, shape: type[dict[str, E]]) -> dict[str, E]:
     entries: dict[str, E] = {}
-    for file in (folder / name for folder in folders if (folder / name).exists()):
-        try:
-            entries |= TypeAdapter(shape).validate_python(jsonc.read(file))
-        except ValidationError as error:
-            raise BadInput(f"{file}: {'; '.join(problems_in(error))}") from None
+    for folder in (folder for folder in folders if (folder / name).exists()):
+        entries |= (_shipped_entries if folder == SHIPPED else _entries)(folder / name, shape)
     return entries
+
+
+def _entries(file: Path, shape: type[dict[str, E]]) -> dict[str, E]:
+    try:
+        return TypeAdapter(shape).validate_python(jsonc.read(file))
+    except ValidationError as error:
+        raise BadInput(f"{file}: {'; '.join(problems_in(error))}") from None
+
+
+_shipped_entries = cache(_entries)

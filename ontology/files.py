@@ -27,11 +27,12 @@ class Entry(NamedTuple):
 Manifest = Mapping[str, Entry]
 
 
-_INVISIBLE = re.compile(rb"[\s\x00]+|\xef\xbb\xbf|\xc2\xa0|\xe2\x80[\x80-\x8f]")
+_BLANK = b" \t\n\r\f\v\0"
+_INVISIBLE = re.compile(rb"\xef\xbb\xbf|\xc2\xa0|\xe2\x80[\x80-\x8f]")
 
 
 def essence_of(content: bytes) -> str:
-    visible = _INVISIBLE.sub(b"", content)
+    visible = _INVISIBLE.sub(b"", content.translate(None, _BLANK))
     return hashlib.sha256(visible).hexdigest()[:16] if visible else ""
 
 

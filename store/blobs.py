@@ -88,7 +88,7 @@ class Blobs:
 
         Raises BlockingIOError when it cannot be had now.
         """
-        with (self.folder / "lock").open("w") as lock:
+        with (self.folder / "lock").open("a") as lock:
             fcntl.flock(lock, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
             yield
 

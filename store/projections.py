@@ -26,6 +26,18 @@ _PROJECTED = (
     | ev.Descended
 )
 LONGEST_STEP_RESULT = 2000
+_END = f"""
+WITH run AS (
+    UPDATE build_runs
+    SET finished_at = $2, status = $3::text, result = $4, error = $5, review_notes = $6, files = $7,
+        current_step = CASE WHEN $3::text = '{RunStatus.COMPLETED}' THEN total_steps ELSE current_step END,
+        waiting_for = NULL, sealed_slot = NULL, recording = NULL
+    WHERE id = $1
+), unanswered AS (
+    UPDATE questions SET closed_at = $2 WHERE run_id = $1 AND closed_at IS NULL
+)
+SELECT pg_notify('{CHANNEL}', $1)
+"""
 
 
 def changes_rows(event: ev.Event) -> bool:
@@ -57,25 +69,9 @@ async def project(connection: Any, run: str, thread: str | None, seq: int, at: d
         case ev.SandboxStarted():
             await update("build_runs", this_run, sandbox=event.backend)
         case ev.RunEnded():
-            await update(
-                "build_runs",
-                this_run,
-                status=event.status,
-                result=event.result,
-                error=event.error,
-                review_notes="\n".join(event.review_notes) or None,
-                files=json.dumps([file.model_dump() for file in event.files]),
-                finished_at=at,
-                waiting_for=None,
-                sealed_slot=None,
-                recording=None,
-            )
-            if event.status == RunStatus.COMPLETED:
-                await connection.execute("UPDATE build_runs SET current_step = total_steps WHERE id = $1", run)
-            await connection.execute(
-                "UPDATE questions SET closed_at = $2 WHERE run_id = $1 AND closed_at IS NULL", run, at
-            )
-            await connection.execute("SELECT pg_notify($1, $2)", CHANNEL, run)
+            texts = map(storable, (event.result, event.error, "\n".join(event.review_notes) or None))
+            files = json.dumps([file.model_dump() for file in event.files])
+            await connection.execute(_END, run, at, event.status, *texts, files)
         case ev.Descended():
             await update("build_runs", this_run, lineage=event.lineage.model_dump_json())
         case ev.SteerQueued():

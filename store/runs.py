@@ -1,11 +1,12 @@
 """Reading and changing the rows of runs and projects."""
 
+import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
 import asyncpg
-from sqlalchemy import func, text
+from sqlalchemy import Row, Select, bindparam, func, inspect, outerjoin, text
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncEngine
 from sqlmodel import col, delete, select, update
@@ -17,7 +18,7 @@ from ..ontology.operators import Question
 from ..ontology.plans import Plan
 from ..ontology.runs import RunStatus, RunUsage, Step
 from ..ontology.views import PlanView, Run
-from .tables import BuildRun, BuildStep, Project, QuestionRow
+from .tables import BuildRun, Project, QuestionRow
 
 _WORKSPACE_LOCK = 0x4C53_0002
 
@@ -30,6 +31,13 @@ _NEWEST_FIRST = col(BuildRun.created_at).desc(), col(BuildRun.id).desc()
 _ADD_RUN = insert(BuildRun).on_conflict_do_nothing()
 # A run that no worker has admitted yet knows its project only by name.
 PROJECT_NAME = func.coalesce(Project.name, col(BuildRun.options)["project"].as_string())
+_SHOWN = Select(
+    *(column for column in inspect(BuildRun).columns if column.name not in ("template", "agents", "recording")),
+    PROJECT_NAME.label("project"),
+    col(Project.local_path).label("workspace"),
+).select_from(outerjoin(BuildRun, Project))
+_ONE_SHOWN = _SHOWN.where(col(BuildRun.id) == bindparam("run"))
+_WITH_PROJECT = select(BuildRun, Project).outerjoin(Project).where(BuildRun.id == bindparam("run"))
 
 
 class Pulse(NamedTuple):
@@ -39,6 +47,16 @@ class Pulse(NamedTuple):
     steers: int
     tokens: int
     cost_usd: float
+
+
+class Claimed(NamedTuple):
+    """What whoever started a run chose for it."""
+
+    id: str
+    is_admitted: bool
+    finishing_phase: int
+    sealed_slot: str | None
+    recorded_models: list[str] | None  # Set if it plays a recording.
 
 
 class Runs:
@@ -65,8 +83,17 @@ class Runs:
 
     async def row(self, run_id: str) -> tuple[BuildRun, Project | None] | None:
         async with AsyncSession(self._autocommit) as session:
-            query = select(BuildRun, Project).outerjoin(Project).where(BuildRun.id == run_id)
-            return (await session.exec(query)).first()
+            return (await session.exec(_WITH_PROJECT, params={"run": run_id})).first()
+
+    async def claim(self, run_id: str, execution: str) -> Claimed | None:
+        """Tie a run to its workflow. None if there is no such run, or it is an earlier workflow's."""
+        row = await self._pool.fetchrow(
+            "UPDATE build_runs SET execution = $2"
+            " WHERE id = $1 AND (execution = $2 OR (execution IS NULL AND finished_at IS NULL))"
+            " RETURNING id, template IS NOT NULL, finishing_phase, sealed_slot, recording -> 'models'",
+            *(run_id, execution),
+        )
+        return Claimed(*row[:-1], recorded_models=json.loads(row[-1] or "null")) if row else None
 
     async def started(self, id_or_start: str) -> tuple[BuildRun, Project]:
         run, project = await self.row(await self.full_id(id_or_start)) or (None, None)
@@ -96,7 +123,7 @@ class Runs:
         return ids[0]
 
     async def get(self, run_id: str) -> Run:
-        if found := await self.matching(BuildRun.id == run_id, limit=1):
+        if found := await self._views(_ONE_SHOWN, run=run_id):
             return found[0]
         raise _no_run(run_id)
 
@@ -113,14 +140,15 @@ class Runs:
         return await self.matching(*([project == PROJECT_NAME] if project else []), limit=limit)
 
     async def matching(self, *conditions: Any, limit: int | None) -> list[Run]:
-        async with AsyncSession(self._autocommit) as session:
-            query = select(BuildRun, Project).outerjoin(Project).where(*conditions)
-            rows = (await session.exec(query.order_by(*_NEWEST_FIRST).limit(limit))).all()
-            steps: dict[str, list[BuildStep]] = {run.id: [] for run, _ in rows}
-            theirs = select(BuildStep).where(col(BuildStep.run_id) == func.any(list(steps)))
-            for step in await session.exec(theirs.order_by(col(BuildStep.seq))):
-                steps[step.run_id].append(step)
-        return [_view(run, project, steps[run.id]) for run, project in rows]
+        return await self._views(_SHOWN.where(*conditions).order_by(*_NEWEST_FIRST).limit(limit))
+
+    async def _views(self, query: Select[Any], **parameters: object) -> list[Run]:
+        async with self._autocommit.connect() as connection:
+            runs = (await connection.execute(query, parameters)).all()
+        steps: dict[str, list[asyncpg.Record]] = {run.id: [] for run in runs}
+        for step in await self._pool.fetch("SELECT * FROM build_steps WHERE run_id = ANY($1) ORDER BY seq", [*steps]):
+            steps[step["run_id"]].append(step)
+        return [_view(run, steps[run.id]) for run in runs]
 
     async def project_of(self, run_id: str) -> str | None:
         query = select(PROJECT_NAME).select_from(BuildRun).outerjoin(Project).where(BuildRun.id == run_id)
@@ -196,16 +224,15 @@ def _no_run(run_id: str) -> NotFound:
     return NotFound(f"No run {run_id!r}. `longshift runs` lists them.")
 
 
-def _view(run: BuildRun, project: Project | None, steps: list[BuildStep]) -> Run:
-    attempts = [Step.model_validate(step, from_attributes=True) for step in steps]
-    under_plan = [attempt for attempt, row in zip(attempts, steps, strict=True) if row.seq > run.plan_seq]
+def _view(run: Row[Any], steps: list[asyncpg.Record]) -> Run:
+    attempts = [Step.model_validate(dict(step)) for step in steps]
+    under_plan = [attempt for attempt, row in zip(attempts, steps, strict=True) if row["seq"] > run.plan_seq]
+    columns = dict(zip(run._fields, run, strict=True))
     return Run.model_validate(
-        run.model_dump(exclude={"template", "agents", "recording"})
+        columns
         | {
             "template": run.template_id,
-            "project": project.name if project else (run.options or {}).get("project"),
-            "workspace": project and project.local_path,
-            "usage": RunUsage.model_validate(run, from_attributes=True),
+            "usage": RunUsage.model_validate(columns),
             "steps": attempts,
             "plan": run.plan and PlanView.of(Plan.model_validate(run.plan), under_plan),
             "files": run.files or [],

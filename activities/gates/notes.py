@@ -20,7 +20,7 @@ _MOST_NOTES = 100
 async def review_notes(services: Services, run: PinnedRun, before: Manifest, now: Manifest) -> list[str]:
     log, notes = services.log, []
     graded, iteration = None, 0
-    while later := first(await log.at(run.at(f"outcome{iteration + 1}")), ev.Assessed):
+    while run.options.outcome and (later := first(await log.at(run.at(f"outcome{iteration + 1}")), ev.Assessed)):
         graded, iteration = later, iteration + 1
 
     # Only the newest attempt at each step of the last iteration speaks.

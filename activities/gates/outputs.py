@@ -20,7 +20,7 @@ from ..agents import DECIDER, JUDGE, verification_of
 from ..hooks import consult
 from ..hosts.arrival import has_yet_to_hear
 from ..services import PinnedRun, Services
-from ..steps.attempts import finish_attempt
+from ..steps.attempts import attempt_before, finish_attempt
 from ..tools.dispatch import close_calls
 from .checks import failure_of, owed_checks, run_check
 
@@ -76,7 +76,8 @@ class GateActivities:
         ms = round((time.monotonic() - started) * 1000)
         if checked.status == StepStatus.COMPLETED and (reviews := self._reviews(run, transcript)):
             return Verdict(status=checked.status, reviews=reviews, ms=ms)
-        return (await finish_attempt(services, run, attempt)).model_copy(update={"ms": ms})
+        finished = ev.StepFinished.model_validate(checked.model_dump(exclude={"type"}))
+        return (await finish_attempt(services, run, attempt.thread, finished)).model_copy(update={"ms": ms})
 
     @activity.defn(name="FinalChecks")
     async def final_checks(self, done: Iteration) -> None:
@@ -120,7 +121,7 @@ class GateActivities:
         own = {*transcript.written, *(event.path for event in recorded if isinstance(event, ev.ArtifactWritten))}
         if transcript.tool_calls["run_command"]:  # A link is no artifact, but making one is writing.
             own |= {path for path in changed_paths(attempt_start, now) if path in now and now[path].kind == "link"}
-        earlier = first(await log.at(run.at("finish", step.thread_of(attempt.number - 1))), ev.StepFinished)
+        earlier = await attempt_before(log, run, attempt)
         # A synthesis, or a later iteration, need not change what this same run has made.
         builds_on_run = step.iteration > 1 or step.kind == StepKind.SYNTHESIS
         start = ("workspace", None) if builds_on_run else ("begin", step.thread_of(1))

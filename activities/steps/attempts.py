@@ -14,7 +14,7 @@ from ...ontology.plans import Plan
 from ...ontology.requested_files import named_files
 from ...ontology.runs import StepKind, StepStatus
 from ...ontology.views import PlanView
-from ...store.log import first, only
+from ...store.log import EventLog, first, only
 from ..agents import ONLY_FILES_COUNT
 from ..hooks import consult
 from ..memory.offers import offer
@@ -36,33 +36,40 @@ _PLANNING_KINDS = {
 }
 
 
-async def finish_attempt(services: Services, run: PinnedRun, attempt: Attempt) -> Verdict:
-    """Put the gates' and the reviewers' findings together. A reviewer can cost an attempt, but never the run."""
-    log, thread = services.log, attempt.thread
-    gates = only(await log.at(run.at("gates", thread)), ev.GatesChecked)
-    step, notes = gates.model_dump(exclude={"type"}), list(gates.review_notes)
-    if gates.status == StepStatus.COMPLETED:
-        name, objections = f"{attempt.step.agent}'s step {attempt.step.key}", []
-        for index in range(len(run.team.decisions or ()) or 1):
-            event = first(await log.at(run.at(f"decide{index}", thread)), ev.DecisionMade)
-            if event and event.action == "bounced":
-                objections.append(f"Asked {event.question!r} of {name}, the decision layer said {event.chosen_value}.")
-        if (judged := first(await log.at(run.at("judge", thread)), ev.Assessed)) and judged.verdict != "passed":
-            notes.append(f"The trajectory judge's verdict on {name} is {judged.verdict}. {judged.objections}")
-        if verified := first(await log.at(run.at("verify", thread)), ev.Assessed):
-            step["verification_status"] = verified.verdict
-            if verified.verdict != "passed":
-                said = f"The verifier's verdict on {name} is {verified.verdict}. {verified.objections}"
-                (objections if verified.verdict == "failed" else notes).append(said)
-        if objections and not attempt.is_last and attempt.ms_left != 0:
-            step |= {"status": StepStatus.FAILED, "error": " ".join(objections), "worth_retrying": True}
-        notes = [*notes, *objections] if step["status"] == StepStatus.COMPLETED else []
-
-    finished = ev.StepFinished.model_validate(step | {"review_notes": notes})
-    finished = only(await log.append(run.at("finish", thread), finished), ev.StepFinished)
+async def finish_attempt(services: Services, run: PinnedRun, thread: str, finished: ev.StepFinished) -> Verdict:
+    finished = only(await services.log.append(run.at("finish", thread), finished), ev.StepFinished)
     services.store.transcripts.forget(thread, run.execution)
     reason = (finished.error or "")[:_LONGEST_REASON]
     return Verdict(status=finished.status, retry=finished.worth_retrying, reason=reason, planned=finished.planned)
+
+
+async def _as_reviewed(log: EventLog, run: PinnedRun, attempt: Attempt) -> ev.StepFinished:
+    """An attempt that passed its gates, with its reviewers' findings. They can cost an attempt, but never the run."""
+    thread = attempt.thread
+    gates = only(await log.at(run.at("gates", thread)), ev.GatesChecked)
+    step, notes = gates.model_dump(exclude={"type"}), list(gates.review_notes)
+    name, objections = f"{attempt.step.agent}'s step {attempt.step.key}", []
+    for index in range(len(run.team.decisions or ()) or 1):
+        event = first(await log.at(run.at(f"decide{index}", thread)), ev.DecisionMade)
+        if event and event.action == "bounced":
+            objections.append(f"Asked {event.question!r} of {name}, the decision layer said {event.chosen_value}.")
+    if (judged := first(await log.at(run.at("judge", thread)), ev.Assessed)) and judged.verdict != "passed":
+        notes.append(f"The trajectory judge's verdict on {name} is {judged.verdict}. {judged.objections}")
+    if verified := first(await log.at(run.at("verify", thread)), ev.Assessed):
+        step["verification_status"] = verified.verdict
+        if verified.verdict != "passed":
+            said = f"The verifier's verdict on {name} is {verified.verdict}. {verified.objections}"
+            (objections if verified.verdict == "failed" else notes).append(said)
+    if objections and not attempt.is_last and attempt.ms_left != 0:
+        step |= {"status": StepStatus.FAILED, "error": " ".join(objections), "worth_retrying": True}
+        return ev.StepFinished.model_validate(step | {"review_notes": []})
+    return ev.StepFinished.model_validate(step | {"review_notes": [*notes, *objections]})
+
+
+async def attempt_before(log: EventLog, run: PinnedRun, attempt: Attempt) -> ev.StepFinished | None:
+    if attempt.number == 1:
+        return None
+    return first(await log.at(run.at("finish", attempt.step.thread_of(attempt.number - 1))), ev.StepFinished)
 
 
 class AttemptActivities:
@@ -71,7 +78,8 @@ class AttemptActivities:
 
     @activity.defn(name="FinishAttempt")
     async def finish(self, attempt: Attempt) -> Verdict:
-        return await finish_attempt(self._services, await self._services.run(attempt.run), attempt)
+        services, run = self._services, await self._services.run(attempt.run)
+        return await finish_attempt(services, run, attempt.thread, await _as_reviewed(services.log, run, attempt))
 
     @activity.defn(name="BeginAttempt")
     async def begin(self, attempt: Attempt) -> None:
@@ -151,8 +159,8 @@ class AttemptActivities:
         gives_work = step.kind != StepKind.PLANNING and {"delegate", "create_plan", "update_plan"} & set(agent.tools)
         sandbox = first(await log.at(run.at("sandbox")), ev.SandboxStarted)
         matter = " ".join([*(output.path for output in debt.outputs), debt.check or "", task or request])
-        graded = first(await log.at(run.at(f"outcome{step.iteration - 1}")), ev.Assessed)
-        last = first(await log.at(run.at("finish", step.thread_of(attempt.number - 1))), ev.StepFinished)
+        graded = first(await log.at(run.at(f"outcome{step.iteration - 1}")) if step.iteration > 1 else (), ev.Assessed)
+        last = await attempt_before(log, run, attempt)
         return Briefing(
             request="" if run.options.conversation else request,
             agent=agent,

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterable, Seque
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from ...ontology.errors import LongshiftError
 from ...ontology.files import MOUNT, Entry, Manifest, essence_of
@@ -25,7 +26,10 @@ from .folder import Folder, in_git, is_draft, sibling
 _CLOCK_GRAIN_NS = 2 * 10**9
 _LARGEST_SIFTED = 1 << 16
 _SMALL_FILES, _SMALL_BYTES = 1000, 20 << 20  # A workspace within these is recorded in a moment.
+_SHORT_LISTING_BYTES = 8192
 GIT = Entry("unreadable", ".git")  # Its place is recorded, so that sandboxes can protect it; its content is not.
+
+T = TypeVar("T")
 
 
 def folder_of(project: Project) -> Folder:
@@ -59,8 +63,7 @@ class Snapshots:
 
     async def manifest(self, snapshot: str) -> Manifest:
         """Raises MissingBlob."""
-        await self._parts_of(snapshot)
-        return await asyncio.to_thread(_manifest, self._blobs, snapshot)
+        return await self._listed(_manifest, snapshot, await self._parts_of(snapshot))
 
     async def share(self, digests: Collection[str]) -> None:
         try:
@@ -132,9 +135,15 @@ class Snapshots:
     async def _parts_of(self, snapshot: str) -> set[str]:
         """The blobs that a snapshot's listing is stored in, fetched."""
         await self._blobs.fetch(snapshot)
-        if base := (await asyncio.to_thread(_stored, self._blobs, snapshot))[0]:
+        if base := (await self._listed(_stored, snapshot, [snapshot]))[0]:
             await self._blobs.fetch(base)
         return {snapshot, base or snapshot}
+
+    async def _listed(self, read: Callable[[Blobs, str], T], snapshot: str, parts: Iterable[str]) -> T:
+        """A short listing is read in less time than it takes to wake a thread."""
+        if sum(self._blobs.path(part).stat().st_size for part in parts) <= _SHORT_LISTING_BYTES:
+            return read(self._blobs, snapshot)
+        return await asyncio.to_thread(read, self._blobs, snapshot)
 
     async def _share_snapshot(self, snapshot: str, files: Manifest, latest: str | None) -> None:
         """The listing goes last, so that a snapshot which the bucket has is whole there."""
