@@ -30,7 +30,7 @@ class TokenRow(SQLModel, table=True):
     is_session: bool = False
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -38,9 +38,9 @@ def _new_secret() -> str:
     return f"ls_{secrets.token_urlsafe(32)}"
 
 
-def _is_valid(secret: str, *, is_code: bool) -> list[Any]:
+def _is_valid(digest: str, *, is_code: bool) -> list[Any]:
     unexpired = col(TokenRow.expires_at).is_(None) | (col(TokenRow.expires_at) > now())
-    return [TokenRow.digest == _digest(secret), TokenRow.is_code == is_code, unexpired]
+    return [TokenRow.digest == digest, TokenRow.is_code == is_code, unexpired]
 
 
 class Tokens:
@@ -55,7 +55,7 @@ class Tokens:
         try:
             async with self._runs.session() as session, session.begin():
                 await session.exec(delete(TokenRow).where(col(TokenRow.expires_at) < now()))
-                session.add(TokenRow(**dict(token), is_code=is_code, is_session=is_code, digest=_digest(secret)))
+                session.add(TokenRow(**dict(token), is_code=is_code, is_session=is_code, digest=digest_of(secret)))
         except IntegrityError:
             raise taken from None
         return secret
@@ -67,15 +67,15 @@ class Tokens:
 
     async def exchange(self, code: str) -> str | None:
         async with self._runs.session() as session, session.begin():
-            query = select(TokenRow).where(*_is_valid(code, is_code=True)).with_for_update()
+            query = select(TokenRow).where(*_is_valid(digest_of(code), is_code=True)).with_for_update()
             if not (row := (await session.exec(query)).first()):
                 return None
-            row.digest, row.is_code, row.expires_at = _digest(secret := _new_secret()), False, now() + _SESSION_LASTS
+            row.digest, row.is_code, row.expires_at = digest_of(secret := _new_secret()), False, now() + _SESSION_LASTS
         return secret
 
-    async def find(self, secret: str) -> Token | None:
+    async def find(self, digest: str) -> Token | None:
         async with self._runs.session() as session:
-            row = (await session.exec(select(TokenRow).where(*_is_valid(secret, is_code=False)))).first()
+            row = (await session.exec(select(TokenRow).where(*_is_valid(digest, is_code=False)))).first()
         return row and Token.model_validate(dict(row))
 
     async def listed(self) -> list[Token]:

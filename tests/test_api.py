@@ -117,6 +117,12 @@ def test_files_are_served_only_where_they_cannot_run(api, model):
     assert shown.text == page and policy.startswith("sandbox ") and "allow-same-origin" not in policy
     assert api.get(f"{prefix[:-9]}AAAAAAAA/site/", headers=anyone).status_code == 404
 
+    guest = api.post("/api/tokens", json={"name": "previewer", "readOnly": True}).json()["token"]
+    prefix = api.get(f"{here}/preview", headers={"Authorization": f"Bearer {guest}"}).json()["url"]
+    assert api.get(f"{prefix}site/", headers=anyone).text == page
+    api.delete("/api/tokens/previewer")
+    assert api.get(f"{prefix}site/", headers=anyone).status_code == 404
+
 
 def test_a_caller_cannot_name_a_file_or_an_unregistered_folder_of_the_server(api, template_file, tmp_path):
     for body, cause in [

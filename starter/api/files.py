@@ -22,9 +22,11 @@ from ...ontology.saved import Sent
 from ...ontology.secret_names import is_secret
 from ...ontology.views import FileVersion
 from ...store.log import Position, first
+from ...store.tokens import digest_of
 from .. import changes
 from ..client import Longshift
 from .context import Client, SeenRun, Stored, Who, require_admin
+from .guard import secret_in
 from .paging import Page, Paging
 
 router = APIRouter(prefix="/api/runs/{run_id}", tags=["Files"])
@@ -64,6 +66,7 @@ class Preview(Public):
 class _Ticket(Frozen):
     previews: str
     until: float
+    token_digest: str
 
 
 async def _files(client: Longshift, run_id: str) -> Manifest:
@@ -138,10 +141,15 @@ async def list_artifacts(run: SeenRun, store: Stored, paging: Paging, path: str 
 
 
 @router.get("/preview")
-async def get_preview_link(run: SeenRun, store: Stored) -> Preview:
-    """For an hour, this prefix followed by a file's path shows that file to whoever has it, with no token."""
-    ticket = _Ticket(previews=run.id, until=time.time() + _PREVIEW_LASTS_SECONDS)
+async def get_preview_link(run: SeenRun, store: Stored, request: Request) -> Preview:
+    """This prefix and a file's path show that file to whoever has them, for an hour or until your token is revoked."""
+    until = time.time() + _PREVIEW_LASTS_SECONDS
+    ticket = _Ticket(previews=run.id, until=until, token_digest=digest_of(secret_in(request)))
     return Preview(url=f"/preview/{store.sealer.encrypt(ticket.model_dump_json())}/")
+
+
+async def _token_holds(client: Longshift, digest: str) -> bool:
+    return digest == digest_of(client.stack.api.token) or bool(await (await client.store()).tokens.find(digest))
 
 
 @public.get("/preview/{sealed}/{path:path}")
@@ -149,9 +157,10 @@ async def preview(request: Request, store: Stored, sealed: str, path: str) -> Fi
     ticket = None
     with suppress(LongshiftError, ValidationError, ValueError):
         ticket = _Ticket.model_validate_json(store.sealer.decrypt(sealed))
-    if not ticket or ticket.until < time.time():
+    client: Longshift = request.app.state.client
+    if not (ticket and ticket.until >= time.time() and await _token_holds(client, ticket.token_digest)):
         raise NotFound("This preview link is wrong or has expired.")
-    path, digest = await _digest(request.app.state.client, ticket.previews, path, f"{path}index.html")
+    path, digest = await _digest(client, ticket.previews, path, f"{path}index.html")
     if is_secret(path):
         raise NotFound("This file has the name of a secret, so no preview shows it.")
     file = await store.blobs.fetch(digest)

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...ontology.saved import Token
 from ...store.database import OUTAGES
-from ...store.tokens import OWNER
+from ...store.tokens import OWNER, digest_of
 from ..client import Longshift
 from .problems import answer_to, is_managed
 
@@ -95,7 +95,7 @@ class Guard:
             raise unauthorized("Send `Authorization: Bearer TOKEN`. `longshift status --json` has one, as apiToken.")
         if hmac.compare_digest(secret.encode(), self._owners_secret):
             return OWNER
-        if token := await (await self._client.store()).tokens.find(secret):
+        if token := await (await self._client.store()).tokens.find(digest_of(secret)):
             return token
         raise unauthorized("The token is unknown, revoked or expired.")
 

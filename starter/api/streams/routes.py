@@ -13,7 +13,7 @@ from ....ontology.errors import BadInput, NotFound
 from ....ontology.operators import APPROVE, DENY, YES_OR_NO, Question, meaning
 from ....ontology.saved import Token
 from ....store.database import OUTAGES, Store
-from ....store.tokens import OWNER
+from ....store.tokens import OWNER, digest_of
 from ..context import CHANGES_NOTHING, Client, SeenRun, Stored, Who, require_writer
 from ..guard import secret_in
 from .agui import AgUiPlace, Exchange
@@ -40,7 +40,7 @@ class RunReading:
     def __init__(self, request: Request, run: str, store: Store, who: Token) -> None:
         self._followers: Followers = request.app.state.followers
         self._store, self.run = store, run
-        self._revocable = None if who is OWNER else secret_in(request)
+        self._revocable = None if who is OWNER else digest_of(secret_in(request))
         if self._followers.readers >= _MOST_READERS:
             raise HTTPException(503, f"This server has {_MOST_READERS:,} streams open.", {"Retry-After": "5"})
 
