@@ -151,6 +151,10 @@ class Managed:
             await row_in(session, kind, resource_id, lock=True)
             await session.exec(delete(Resource).filter_by(id=resource_id))
 
+    async def remove_older(self, kind: str, moment: datetime) -> None:
+        async with self.transaction() as session:
+            await session.exec(delete(Resource).where(col(Resource.type) == kind, col(Resource.created_at) < moment))
+
     async def listed(
         self,
         kind: str,

@@ -7,9 +7,11 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from unittest.mock import AsyncMock
 
 import anthropic
+import httpx2
 import pytest
 
 from longshift.starter.mcp.operating import Operator
@@ -360,3 +362,34 @@ def test_sessions_are_listed_refused_and_deleted(api, sdk, model):
     assert kinds(talk.stream)[-1] == "session.deleted"
     assert refusal(talk.get).startswith("404") and api.get(f"/api/runs/{talk.id}").status_code == 404
     assert not everything(api, "/api/projects", name=talk.id)
+
+
+class Lossy(httpx2.HTTPTransport):
+    loses = None
+
+    def handle_request(self, request):
+        loses, self.loses = self.loses, None
+        if loses == "answer":
+            super().handle_request(request).read()
+        if loses:
+            raise httpx2.ReadError("lost")
+        return super().handle_request(request)
+
+
+def test_the_sdks_own_retries_repeat_no_work(api, sdk, model):
+    model.on("helper", "One.", "Two.")
+    talk = Talk(sdk_of(api, transport=(network := Lossy())))
+    network.loses = "request"
+    talk.turn(message("First."))
+    network.loses = "answer"
+    with suppress(anthropic.ConflictError):  # Unless the retry is so quick that it finishes the first try.
+        talk.send(message("Second."))
+    talk.until()
+    assert [event.content[0].text for event in talk.listed(types=["user.message"])] == ["First.", "Second."]
+
+    wish = {"agent": talk.agent.id, "environment_id": talk.get().environment_id, "initial_events": [message("Third.")]}
+    network.loses = "answer"
+    said = refusal(talk.sessions.create, **wish)
+    [made] = (session for session in sdk.sessions.list(agent_id=talk.agent.id) if session.id != talk.id)
+    assert said.startswith("409") and made.id in said
+    until(lambda: len(model.of("helper")) == 3)

@@ -10,12 +10,12 @@ from anthropic.types import ErrorType
 TOOLSET = {"type": "agent_toolset_20260401"}
 
 
-def sdk_of(api, token=None):
+def sdk_of(api, token=None, transport=None):
     """Unless it is strict, the SDK takes any answer for the type that it expects."""
     return Anthropic(
         base_url=str(api.base_url),
         api_key=token or api.headers["Authorization"].removeprefix("Bearer "),
-        http_client=httpx2.Client(trust_env=False, timeout=120),
+        http_client=httpx2.Client(trust_env=False, timeout=120, transport=transport),
         _strict_response_validation=True,
     ).beta
 

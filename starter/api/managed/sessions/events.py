@@ -1,8 +1,7 @@
 """The routes of a session's events."""
 
 import operator
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
@@ -14,17 +13,17 @@ from .....ontology import events as ev
 from .....ontology.dialogue import MOST_INPUTS
 from .....ontology.errors import BadInput, Conflict
 from .....store.database import Store
-from .....store.managed import Missing, Period
 from ...context import Client, Stored
 from ...streams.routes import EventStream
 from ..paging import Created, Page
+from . import retries
 from .context import TAGS, SeenSession, SessionCalls
 from .history import EventPaging, page_of_events
 from .projection import Event, Projection
 from .sending import Intake, deliver, receipt
 from .streaming import Streaming
 
-_RETRIED_WITHIN = timedelta(minutes=2)
+_HARMLESS_TWICE = ("user.tool_confirmation", "user.custom_tool_result", "user.interrupt")
 
 router = APIRouter(prefix="/sessions/{session_id}/events", tags=TAGS)
 
@@ -37,17 +36,14 @@ class Accepted(Wire):
     data: list[dict[str, Any]]
 
 
-async def _unanswered(store: Store, session_id: str, digest: str, *, is_retry: bool) -> str:
-    """An id for a request, on file until it is answered. So the SDK's own retry of one that was cut off finds it."""
-    recent, alike = Period(gt=datetime.now(UTC) - _RETRIED_WITHIN), {"digest": digest}
-    if is_retry and (rows := await store.managed.listed("sending", parent=session_id, having=alike, created=recent)):
-        return rows[0].id
-    return (await store.managed.add("sending", alike, parent=session_id)).id
-
-
-async def _answered(store: Store, request_id: str) -> None:
-    with suppress(Missing):  # With its session.
-        await store.managed.remove("sending", request_id)
+async def _id_without_key(store: Store, session_id: str, sent: Sent, digest: str, *, is_retry: bool) -> str:
+    """A retry of a request that was cut off takes its id, and so finishes it."""
+    if is_retry and (earlier := await retries.twin(store, digest, session_id)):
+        if not earlier.archived_at:
+            return earlier.id
+        if any(event.type not in _HARMLESS_TWICE for event in sent.events):
+            raise retries.maybe_done(earlier)
+    return await retries.note(store, session_id, digest)
 
 
 @router.post("")
@@ -59,7 +55,7 @@ async def send_session_events(
     client: Client,
     afterwards: BackgroundTasks,
     idempotency_key: Annotated[str | None, Header()] = None,
-    x_stainless_retry_count: Annotated[int, Header(include_in_schema=False)] = 0,
+    retry_count: retries.RetryCount = 0,
 ) -> Accepted:
     """All are taken, or none. `processed_at` is null while they wait for a worker."""
     head = await store.log.head(session.id)
@@ -70,7 +66,7 @@ async def send_session_events(
     if idempotency_key:
         signal_id = derived_id("key", idempotency_key)
     else:
-        signal_id = await _unanswered(store, session.id, digest, is_retry=x_stainless_retry_count > 0)
+        signal_id = await _id_without_key(store, session.id, sent, digest, is_retry=retry_count > 0)
     try:
         earlier = await receipt(store, session.id, signal_id)
         if earlier and isinstance(earlier.event, ev.ClientSent) and earlier.event.sending.digest != digest:
@@ -82,10 +78,10 @@ async def send_session_events(
             moment = await deliver(client, session.id, sending_of(signal_id, new, digest))
     except (BadInput, Conflict):
         if not idempotency_key:
-            await _answered(store, signal_id)
+            await retries.refused(store, signal_id)
         raise
     if not idempotency_key:
-        afterwards.add_task(_answered, store, signal_id)
+        afterwards.add_task(retries.answered, store, signal_id)
     echoes = [(one and one.echo) or echo_of(event, n) for one, event, n in zip(inputs, sent.events, ids, strict=True)]
     # The protocol gives an outcome a time even while it waits.
     times = [moment or (datetime.now(UTC) if "outcome_id" in echo else None) for echo in echoes]

@@ -23,6 +23,7 @@ from ....handle import RunHandle, polled
 from ....launch import Launch, plan_request
 from ...context import Client, Stored, Who
 from ..paging import Page, Paging, page_of
+from . import retries
 from .context import TAGS, SeenSession, SessionRun, run_of
 from .sending import deliver, taken_in
 from .streaming import DELETED
@@ -48,11 +49,20 @@ async def _shown(store: Store, session_id: str) -> dict[str, Any]:
 
 @router.post("")
 async def create_session(
-    new: NewSession, request: Request, store: Stored, who: Who, idempotency_key: Annotated[str | None, Header()] = None
+    new: NewSession,
+    request: Request,
+    store: Stored,
+    who: Who,
+    idempotency_key: Annotated[str | None, Header()] = None,
+    retry_count: retries.RetryCount = 0,
 ) -> dict[str, Any]:
     """With an Idempotency-Key, the same request again gives the same session."""
     client: Longshift = request.app.state.client.for_guest(who.name, SOURCE)
     session_id = derived_id("sesn", idempotency_key, new.model_dump_json()) if idempotency_key else new_id("session")
+    digest = derived_id("body", who.name, new.model_dump_json())
+    could_work_twice = bool(new.initial_events) and not idempotency_key
+    if could_work_twice and retry_count > 0 and (earlier := await retries.twin(store, digest)):
+        raise retries.maybe_done(earlier)
     planned: list[Launch] = []
 
     async def plan(wish: RunRequest) -> None:
@@ -60,6 +70,8 @@ async def create_session(
         await client.prepare(planned[0])
 
     await open_session(store, client.settings, new, session_id, check=plan)
+    if could_work_twice:
+        await retries.note(store, session_id, digest)
     await client.launch(planned[0])
     if new.initial_events:
         await taken_in(store, session_id, "opening")
