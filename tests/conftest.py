@@ -1,4 +1,5 @@
 import json
+import signal
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -14,6 +15,7 @@ from support.outside import hosts_outside
 from support.sandbox import started_box
 
 forget_the_users_settings()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Run in a shell's background, children would ignore it.
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis_settings.load_profile("seeded")
 

@@ -14,7 +14,7 @@ from ..network.rules import Denied, Rules
 from ..sandbox.backends import best_backend, open_sandbox, remove_sandbox
 from ..sandbox.jobs import Job, Outcome
 from ..sandbox.protocol import Launch, Life, Limits, Mount, Sandbox, SandboxError, SandboxSpec
-from ..sandbox.warden.orders import Journal, Orders, Status, tell
+from ..sandbox.warden.orders import CheckLimits, Journal, Orders, Status, tell
 from ..sandbox.warden.starting import instruct
 from ..services import Services
 from ..workspace.folder import Folder
@@ -51,7 +51,7 @@ class App:
 
     async def start(self) -> None:
         """Returns once it answers. Raises SandboxError, and then nothing of it runs."""
-        had_a_warden = await tell(self._folder, None)
+        had_a_warden = await tell(self._folder, CheckLimits())
         self._sandbox = await self._with_files()
         self._life = await self._sandbox.wake()
         await self._set_up(self._life)

@@ -18,7 +18,7 @@ from .jobs import Job, Outcome
 from .protocol import Launch, Life, Limit, Sandbox
 from .specs import owner_of, port_labels, run_owner, spec_of
 from .stations import Station
-from .warden.orders import Journal, Orders, Status, tell
+from .warden.orders import CheckLimits, Journal, Orders, Status, tell
 from .warden.starting import instruct
 
 _INIT_OUTPUT_BYTES = 4000
@@ -199,7 +199,8 @@ class Workbench:
             started = ev.CommandStarted(epoch=epoch)
             await self._services.log.append(self._run.at(f"job/{name}"), started, after_end=self.outlives_run)
         outcome = await job.run(command, launch, self._services.settings.max_command_output_mb * 2**20)
-        await tell(self.folder, None)
+        filled_a_file = outcome.exit_code == 128 + signal.SIGXFSZ
+        await tell(self.folder, CheckLimits(filled_a_file))
         unlogged = await log_incidents(self._services, self._run, self.folder)
 
         incidents, resources = Journal(self.folder).since(began), self.station.resources
@@ -208,7 +209,7 @@ class Workbench:
         passed = {incident.limit for incident in incidents}
         if outcome.exit_code != 0 and status.largest_file < self.sandbox.spec.limits.disk:
             remarks = [*remarks, "The disk_quota is used up, so no file can grow past 1 MB. Delete files to go on."]
-        elif outcome.exit_code == 128 + signal.SIGXFSZ:  # One file filled the quota, perhaps before it was measured.
+        elif filled_a_file:  # No one file may pass the quota, whatever was deleted to make room.
             passed.add("disk_quota")
         limits: list[Limit] = [limit for limit in _CONSEQUENCES if limit in passed]
         refusals = dict.fromkeys(str(Denied(i.host, i.port, i.reason)) for i in incidents if not i.limit)

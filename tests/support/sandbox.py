@@ -10,7 +10,7 @@ from longshift.activities.programs import BUBBLEWRAP, install
 from longshift.activities.sandbox.backends import open_sandbox, remove_sandbox, remove_snapshot
 from longshift.activities.sandbox.jobs import Job, Outcome
 from longshift.activities.sandbox.protocol import Launch, Limits, Mount, SandboxSpec
-from longshift.activities.sandbox.warden.orders import Journal, Orders, tell
+from longshift.activities.sandbox.warden.orders import CheckLimits, Journal, Orders, tell
 from longshift.activities.sandbox.warden.starting import instruct
 from longshift.settings import Settings
 
@@ -39,7 +39,7 @@ class Box:
     async def run(self, command, seconds=60, name=None, max_output=2**26, as_root=False):
         job, status, self._began = Job(self.sandbox, name or next(self._names)), await self.instruct(), time.time()
         outcome = await job.run(command, Launch(seconds, status.largest_file, status.relay_pid, as_root), max_output)
-        await tell(self.spec.folder, None)
+        await tell(self.spec.folder, CheckLimits())
         return outcome, job.output(2**23)
 
     async def output(self, command, **options):

@@ -15,7 +15,7 @@ from pathlib import Path
 from ..protocol import Sandbox, SandboxError
 from .disk import DiskQuota
 from .gateway import Gateway
-from .orders import CONTROL, LINK, Incident, Journal, Orders, Status
+from .orders import CONTROL, LINK, CheckLimits, Incident, Journal, Orders, Status
 from .ports import Ports
 
 _LOOK_EVERY = 0.1
@@ -45,7 +45,7 @@ class Warden:
                 return await self._sandbox.end_processes()
             if is_active := self._sandbox.is_active():
                 async with self._busy:
-                    await self._keep_limits(command_ended=False)
+                    await self._keep_limits(None)
             if is_active or self._sandbox.spec.ports:
                 self._needed_at = time.monotonic()
         return None
@@ -55,7 +55,10 @@ class Warden:
             sent = json.loads(await reader.readline())
             async with self._busy:
                 try:
-                    status = await (self._follow(Orders.of(sent)) if sent else self._keep_limits(command_ended=True))
+                    if "rules" in sent:
+                        status = await self._follow(Orders.of(sent))
+                    else:
+                        status = await self._keep_limits(CheckLimits(**sent))
                 except SandboxError as error:
                     status = Status(error=str(error))
                 self._needed_at = time.monotonic()
@@ -84,11 +87,12 @@ class Warden:
             await asyncio.sleep(0.01)
         return pid, None
 
-    async def _keep_limits(self, *, command_ended: bool) -> Status:
+    async def _keep_limits(self, ended: CheckLimits | None) -> Status:
         """Holds `_busy`, so a worker that asks why a command died is answered only once the cause is noted."""
         passed = await self._sandbox.enforce_limits()
         with suppress(OSError):  # Docker may be restarting.
-            if self._disk.is_due(command_ended=command_ended) and await asyncio.to_thread(self._disk.is_passed):
+            is_due = (ended and ended.filled_a_file) or self._disk.is_due(command_ended=bool(ended))
+            if is_due and await asyncio.to_thread(self._disk.is_passed):
                 await self._sandbox.end_processes()
                 await asyncio.to_thread(self._disk.is_passed)  # It wrote on while it was measured.
                 passed.append("disk_quota")

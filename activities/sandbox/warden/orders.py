@@ -36,6 +36,13 @@ class Orders:
 
 
 @dataclass(frozen=True)
+class CheckLimits:
+    """Sent when a command has ended."""
+
+    filled_a_file: bool = False
+
+
+@dataclass(frozen=True)
 class Status:
     largest_file: int = 0
     relay_pid: int | None = None
@@ -97,13 +104,13 @@ def socket_path(folder: Path, name: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-async def tell(folder: Path, orders: Orders | None) -> Status | None:
-    """With no orders, the warden only checks the limits now. None if there is no warden."""
+async def tell(folder: Path, message: Orders | CheckLimits) -> Status | None:
+    """None if there is no warden."""
     with suppress(OSError, ValueError):
         with socket_path(folder, CONTROL) as path:
             reader, writer = await asyncio.open_unix_connection(path)
         try:
-            writer.write(json.dumps(orders and asdict(orders)).encode() + b"\n")
+            writer.write(json.dumps(asdict(message)).encode() + b"\n")
             return Status(**json.loads(await reader.readline()))
         finally:
             writer.close()
