@@ -47,6 +47,8 @@ def test_an_edit_that_is_not_certain_is_refused(old, new, message):
         ("a.py", "```python\nx = 1\n", "x = 1\n"),
         ("a.md", "a.md\n\n# Use\n\n```sh\nrun\n```", "# Use\n\n```sh\nrun\n```\n"),
         ("a.md", "Here it is:\n```markdown\n# Use\n```sh\nrun\n```\n```\nEnjoy.", "# Use\n```sh\nrun\n```\n"),
+        ("a.md", "```\n# Use\n```\nrun\n```\n```", "# Use\n```\nrun\n```\n"),
+        ("a.md", "Here it is:\n```\n# Use\n```\nAnd b.py:\n```python\nx = 1\n```", "# Use\n"),
     ],
 )
 def test_a_files_content_is_found_in_a_reply(path, reply, content):

@@ -1,6 +1,7 @@
 """Taking a file's content out of a reply that was asked to be one code block."""
 
 import re
+from itertools import zip_longest
 
 _FENCE = re.compile(r"^ {0,3}(`{3,})[ \t]*([^`\n]*?)[ \t\r]*$", re.MULTILINE)
 _PROSE = ("md", "markdown", "txt", "text", "plaintext", "rst")
@@ -45,5 +46,8 @@ def _prose(reply: str, fences: list[re.Match[str]]) -> str:
     introduced = lead.endswith(":") and "\n" not in lead and not lead.startswith("#")
     if language_of(opener[2]) not in ("", *_PROSE) or (lead and not introduced):
         return reply
-    closer = fences[-1].start() if len(fences) % 2 == 0 else len(reply)
-    return reply[opener.end() : closer]
+    # The fences inside come in pairs. A bare one that no bare one follows opens none, so it ends the whole.
+    for fence, following in zip_longest(fences[1::2], fences[2::2]):
+        if not (fence[2] or (following and not following[2])):
+            return reply[opener.end() : fence.start()]
+    return reply[opener.end() :]
