@@ -1,7 +1,7 @@
 """Reading a request for the files that it asks for by name."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import islice, pairwise
 
 _MOST_MENTIONS = 200
@@ -47,11 +47,20 @@ _ASKS_FOR_A_CHANGE_TOO = re.compile(
     r"(?:change|edit|fix|modify|update|make(?=\s+\S+\s+(?:call|import|link|load|read|use)\b))\s+[`'\"]?",
     re.IGNORECASE,
 )
+_CHANGES_THEM = re.compile(r"\b(?:change|correct|edit|fix|modify|update) (?:them|both|those)\b", re.IGNORECASE)
+_COMES_NEXT = re.compile(
+    r"[.;:\n]\s*(?:then|next|second|third|finally),?\s+[`'\"]?(?=[\w./-]+[`'\"]?,?\s+(?:an?|that|which|with)\b)",
+    re.IGNORECASE,
+)
 _PLACES_GAP = re.compile(r"[\s`'\",]*(?:and\s+)?(?:in\s+)?[`'\"]?")
 
 
 def _mentions(request: str) -> list[re.Match[str]]:
     return list(islice((m for m in _NAME.finditer(request) if not _PRODUCT.fullmatch(m[1])), _MOST_MENTIONS))
+
+
+def _lead(mention: re.Match[str]) -> str:
+    return mention.string[max(0, mention.start() - 200) : mention.start()]
 
 
 def named_files(request: str) -> list[str]:
@@ -68,12 +77,13 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
     previous: re.Match[str] | None = None
     wanted = False
     changed_too = {match.end() for match in _ASKS_FOR_A_CHANGE_TOO.finditer(request)}
+    next_in_line = {match.end() for match in _COMES_NEXT.finditer(request)}
     for match in _mentions(request):
-        lead = request[max(0, match.start() - 200) : match.start()]
+        lead = _lead(match)
         if previous and _LIST_GAP.fullmatch(request, previous.end(), match.start()):
             wanted = wanted and (not owed or previous[1] in owed)
         elif owed:
-            wanted = bool(_ASKS_FOR_ANOTHER.search(lead))
+            wanted = match.start() in next_in_line or bool(_ASKS_FOR_ANOTHER.search(lead))
         else:
             wanted = bool(_NAMES_THE_WORK.search(lead)) or not _IS_MATERIAL.search(lead)
         is_changed_too = owed and match.start() in changed_too and not _IS_MATERIAL.search(lead)
@@ -84,11 +94,24 @@ def requested_files(request: str, existing: Container[str]) -> list[str]:
 
 
 def _files_to_change(request: str, existing: Container[str]) -> list[str]:
-    """The only existing file that is named, or several that are named in one list, after the change."""
+    """The only existing file that is named, or several that are named in one list with the change."""
     there = [match for match in _mentions(request) if match[1] in existing]
     names = list(dict.fromkeys(match[1] for match in there))
     if len(names) < 2:
         return names if _ASKS_FOR_A_CHANGE.search(request) else []
     is_one_list = all(_PLACES_GAP.fullmatch(request, a.end(), b.start()) for a, b in pairwise(there))
-    lead = request[max(0, there[0].start() - 200) : there[0].start()]
-    return names if is_one_list and _LEADS_TO_FILES_TO_CHANGE.search(lead) else []
+    is_to_change = _LEADS_TO_FILES_TO_CHANGE.search(_lead(there[0])) or _CHANGES_THEM.search(request, there[-1].end())
+    return names if is_one_list and is_to_change else []
+
+
+def unaccounted_for(request: str, existing: Container[str], written: Iterable[str]) -> list[str]:
+    """Named files that do not exist, and that nothing `written` speaks of, as a program would of its input or output.
+
+    No rule knows every way to ask for a file, so this catches what `requested_files` missed.
+    """
+    material = {match[1] for match in _mentions(request) if _IS_MATERIAL.search(_lead(match))}
+    absent = [name for name in named_files(request) if name not in material and name not in existing]
+    texts = iter(written)
+    while absent and (text := next(texts, None)) is not None:
+        absent = [name for name in absent if name.rpartition("/")[2] not in text]
+    return absent

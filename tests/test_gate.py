@@ -164,10 +164,13 @@ def test_the_evidence_gate(cited, looked, gap):
         ("Write a program that saves its log to out.txt", []),
         ("Write a script that greets me, and save it as hi.py", ["hi.py"]),
         ("Read prices.csv and write total.py", ["total.py"]),
+        ("First a.json, an object. Then b.py, which loads it", ["a.json", "b.py"]),
+        ("Write a.py. Then out.txt should appear when I run it", ["a.py"]),
+        ("The name is wrong in data.csv and notes.md. Can you fix them?", ["data.csv", "notes.md"]),
     ],
 )
 def test_requested_files(request_text, owed):
-    assert requested_files(request_text, existing={"data.csv"}) == owed
+    assert requested_files(request_text, existing={"data.csv", "notes.md"}) == owed
 
 
 @given(st.text(alphabet="ab./ ,-_\n").map(lambda text: text.replace("b", ".py")))

@@ -94,6 +94,12 @@ async def test_the_files_that_a_request_names_are_owed(run, model):
     assert [step.status for step in ended.steps] == ["Failed", "Completed"]
 
 
+async def test_a_named_file_that_nothing_accounts_for_is_noted(run, model):
+    model.on("worker", write("a.py", "open('in.csv')"), "Done.")
+    ended = await run(team(node(owes_requested_files=True)), "I want a.py, for in.csv. Oh, b.py as well.")
+    assert ended.review_notes == "The request names b.py, which the workspace does not have."
+
+
 async def test_a_requested_file_that_does_not_parse_is_noted(run, model):
     model.on("worker", write("a.json", "a = {}"), "Done.")
     ended = await run(team(node(owes_requested_files=True)), "Create a.json")

@@ -1,13 +1,16 @@
 """Review notes: why a run that completed still needs its owner's eyes."""
 
 import asyncio
+import posixpath
 
 from ...composition.game_kit import without_credit_for_kit
 from ...ontology import events as ev
 from ...ontology.content import one_line
-from ...ontology.files import Manifest
+from ...ontology.files import Manifest, changed_paths
 from ...ontology.gates import doubts
 from ...ontology.obligations import parse_all, shortfalls
+from ...ontology.pages import some_of
+from ...ontology.requested_files import unaccounted_for
 from ...ontology.runs import Step, StepKind, StepStatus
 from ...store.log import first, only
 from ..services import PinnedRun, Services
@@ -15,6 +18,7 @@ from ..steps.owing import owed_by_node
 from .checks import failure_of, owed_checks
 
 _MOST_NOTES = 100
+_MOST_FILES_READ = 200
 
 
 async def review_notes(services: Services, run: PinnedRun, before: Manifest, now: Manifest) -> list[str]:
@@ -75,4 +79,10 @@ async def _not_there_at_the_end(
     for name, owed in debts:
         unmet = await asyncio.to_thread(shortfalls, owed, now, await services.snapshots.reader(now)) if owed else {}
         notes += [f"At the end of the run, what {name} owes is not all there: {gap}." for gap in unmet.values()]
+    if any(node.owes_requested_files for node in run.team.nodes):
+        changed, read = changed_paths(before, now)[:_MOST_FILES_READ], await services.snapshots.reader(now)
+        # A file that was deleted or renamed on request, or made in another folder, is accounted for.
+        known = {*before, *now, *map(posixpath.basename, now), *(owed.path for _, debt in debts for owed in debt)}
+        absent = await asyncio.to_thread(unaccounted_for, request, known, map(read, changed))
+        notes += [f"The request names {some_of(absent)}, which the workspace does not have."] if absent else []
     return notes
