@@ -113,12 +113,12 @@ class AdmissionActivities:
         loaded.template.team.template_id = loaded.template.team.template_id or loaded.template.id or None
         require_allowed(loaded.template.team, settings)
         own_slot = services.store.sealer.unseal(row.sealed_slot) if row.sealed_slot else None
-        slots = NoSlots(settings) if row.recorded_models is not None else Slots(settings, own_slot)
+        slots = NoSlots(settings) if row.recording else Slots(settings, own_slot)
         if loaded.template.team.decisions and settings.decision_mode == "off":
             loaded.warnings.append("The team's decisions are not asked, because the setting decision_mode is off.")
         loaded.warnings.extend(unknown_services(settings, loaded.template.team, library))
-        if row.recorded_models is not None:
-            loaded.warnings.append(f"This is a recording of {', '.join(row.recorded_models)}. No model is called.")
+        if row.recording:
+            loaded.warnings.append(f"This is a recording of {', '.join(row.recording['models'])}. No model is called.")
         agents = settle_agents(loaded.template.team, library, slots, settings)
         for agent in agents.values():
             slots.fallback(agent.slot, agent.model)  # Raises unless both slots can be used.

@@ -56,7 +56,7 @@ class Claimed(NamedTuple):
     is_admitted: bool
     finishing_phase: int
     sealed_slot: str | None
-    recorded_models: list[str] | None  # Set if it plays a recording.
+    recording: dict[str, Any] | None
 
 
 class Runs:
@@ -90,10 +90,10 @@ class Runs:
         row = await self._pool.fetchrow(
             "UPDATE build_runs SET execution = $2"
             " WHERE id = $1 AND (execution = $2 OR (execution IS NULL AND finished_at IS NULL))"
-            " RETURNING id, template IS NOT NULL, finishing_phase, sealed_slot, recording -> 'models'",
+            " RETURNING id, template IS NOT NULL, finishing_phase, sealed_slot, recording",
             *(run_id, execution),
         )
-        return Claimed(*row[:-1], recorded_models=json.loads(row[-1] or "null")) if row else None
+        return Claimed(*row[:-1], recording=json.loads(row[-1] or "null")) if row else None
 
     async def started(self, id_or_start: str) -> tuple[BuildRun, Project]:
         run, project = await self.row(await self.full_id(id_or_start)) or (None, None)
